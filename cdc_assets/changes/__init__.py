@@ -1,0 +1,1 @@
+"""Diff and fold: DataFrames in, DataFrames out."""

@@ -1,0 +1,1 @@
+"""What is needed from this machine: Java, Delta's jars and throwaway database servers."""

@@ -1,0 +1,1 @@
+"""Events, offsets, schemas, errors, configuration, and the Source and Target protocols."""

@@ -1,0 +1,1 @@
+"""The loop: capture, copy, apply and verify. It knows no particular database."""

@@ -1,0 +1,1 @@
+"""The Spark session, and a pool of sessions for writers."""

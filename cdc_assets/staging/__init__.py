@@ -1,0 +1,1 @@
+"""Immutable Parquet files of staged events and copied chunks."""

@@ -1,0 +1,1 @@
+"""The state store: offsets, staged files, steps, copies, cuts and the lease."""

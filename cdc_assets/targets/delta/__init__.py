@@ -1,0 +1,1 @@
+"""Delta Lake tables, written through Spark."""
