@@ -26,9 +26,7 @@ def server_options() -> dict[str, Any]:
 
 
 def server_can_reach(folder: Path) -> bool:
-    """Whether the server's account can enter `folder`, or its nearest existing parent."""
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    command: list[str | Path] = ["/bin/sh", "-c", 'test -x "$1"', "sh", existing]
+    command: list[str | Path] = ["/bin/sh", "-c", 'test -x "$1"', "sh", folder]
     return subprocess.run(command, **server_options()).returncode == 0
 
 

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -47,19 +48,29 @@ def postgres_bin(version: int | None = None) -> Path:
         found = _version_in(folder)
         if found and (found == version if version else found >= _OLDEST_VERSION):
             return folder
-    cache = cache_dir()
-    if account.is_root() and not account.server_can_reach(cache):
-        # The server reads its libraries and time zones by absolute path, as `nobody`.
-        cache = system_cache_dir()
-        if not cache.exists():
-            cache.mkdir(parents=True, exist_ok=True)
-            cache.chmod(0o755)
     prefix = conda.install(
         f"postgresql={version or _FETCHED_VERSION}",
         "Or install PostgreSQL yourself, and set CDC_TEST_BIN to the folder that holds initdb.",
-        cache,
+        _cache_for_servers(),
     )
     return prefix / "bin"
+
+
+def _cache_for_servers() -> Path:
+    """A server reads its libraries and time zones by absolute path, so it must reach them."""
+    own = cache_dir()
+    if not account.is_root():
+        return own
+    # A folder that cannot be made is reported when it is filled.
+    with suppress(OSError):
+        own.mkdir(parents=True, exist_ok=True)
+    if account.server_can_reach(own):
+        return own
+    shared = system_cache_dir()
+    with suppress(OSError):
+        shared.mkdir()
+        shared.chmod(0o755)
+    return shared
 
 
 def _machine_folders() -> Iterator[Path]:
