@@ -1,0 +1,45 @@
+"""Spark's types as Arrow has them."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+
+from cdc_assets.model.schema import Json, decimal_digits, element_type
+
+_ARROW_TYPES = {
+    "boolean": pa.bool_(),
+    "smallint": pa.int16(),
+    "int": pa.int32(),
+    "bigint": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.string(),
+    "binary": pa.binary(),
+    "date": pa.date32(),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "timestamp_ntz": pa.timestamp("us"),
+}
+
+
+def arrow_type(spark_type: str) -> pa.DataType:
+    if element := element_type(spark_type):
+        return pa.list_(arrow_type(element))
+    if digits := decimal_digits(spark_type):
+        return pa.decimal128(*digits)
+    return _ARROW_TYPES[spark_type]
+
+
+def plain_value(scalar: pa.Scalar) -> Json:
+    """A value as JSON, without loss: days or microseconds since 1970, hex, or a number's text."""
+    if not scalar.is_valid:
+        return None
+    if pa.types.is_list(scalar.type):
+        return [plain_value(item) for item in scalar.values]
+    if pa.types.is_temporal(scalar.type):
+        return scalar.value
+    value = scalar.as_py()
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    return repr(value) if isinstance(value, float) else value

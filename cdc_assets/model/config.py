@@ -1,0 +1,207 @@
+"""The keys of `cdc.yaml`."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from cdc_assets.model.errors import ConfigError
+from cdc_assets.model.plugins import Role, plugin, scheme_of
+
+TARGET_NAME = "replica"
+NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_]{0,62}"
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30}
+_BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+def _quantity(value: Any, units: dict[str, Any], example: str) -> Any:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", str(value).strip().lower())
+    if not found or (found[2] and found[2] not in units):
+        raise ValueError(f"expected a number with a unit, such as {example}")
+    return float(found[1]) * units.get(found[2], 1)
+
+
+def resolve_folder(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str | Path) or not str(value):
+        raise ValueError("expected a folder")
+    if scheme_of(str(value)) != "file":
+        raise ValueError("a URL is not built yet; give a folder")
+    path = Path(str(value).removeprefix("file://")).expanduser()
+    return Path((info.context or {}).get("folder", "."), path).resolve()
+
+
+def _spark_text(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _glob(pattern: str) -> str:
+    if "." not in pattern and "*" not in pattern:
+        raise ValueError(f"globs match schema.table, so write it like public.{pattern}")
+    return pattern
+
+
+Seconds = Annotated[float, BeforeValidator(lambda v: _quantity(v, _SECONDS, "500ms or 1s"))]
+Bytes = Annotated[int, BeforeValidator(lambda v: int(_quantity(v, _BYTES, "256MB")))]
+Folder = Annotated[Path, BeforeValidator(resolve_folder)]
+Glob = Annotated[str, AfterValidator(_glob)]
+
+
+class KeysError(ValueError):
+    """A key that a section does not take."""
+
+    def __init__(self, key: str, known: list[str], planned: bool) -> None:
+        super().__init__(key)
+        self.key, self.known, self.planned = key, known, planned
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
+
+    planned: ClassVar[tuple[str, ...]] = ()
+    """Keys that are reserved for features which are not built yet."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_other_keys(cls, value: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in value if isinstance(value, dict) else ():
+            if key not in known:
+                raise KeysError(str(key), known, key in cls.planned)
+        return value
+
+
+class SourceConfig(Section):
+    planned = (
+        "password_command",
+        "tls",
+        "manage",
+        "copy_url",
+        "on_lost_position",
+        "signal_table",
+    )
+
+    url: SecretStr
+    password: SecretStr | None = None
+
+
+class TargetConfig(Section):
+    planned = ("catalog", "delta")
+
+    url: str
+
+
+class TablesConfig(Section):
+    planned = ("new_tables", "options")
+
+    include: tuple[Glob, ...] = ("*.*",)
+    exclude: tuple[Glob, ...] = ()
+
+    def selects(self, schema_name: str, name: str) -> bool:
+        def matches(globs: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(f"{schema_name}.{name}", glob) for glob in globs)
+
+        return matches(self.include) and not matches(self.exclude)
+
+
+class BatchConfig(Section):
+    max_changes: int = Field(1_000_000, gt=0)
+    max_bytes: Bytes = Field(256 * 2**20, gt=0)
+    interval: Seconds = Field(1.0, gt=0)
+
+
+class CopyConfig(Section):
+    planned = ("max_rows_per_second",)
+
+    mode: Literal["initial"] = "initial"
+    chunk_rows: int = Field(500_000, gt=0)
+    parallelism: int | None = Field(None, gt=0)
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _built_modes(cls, mode: Any) -> Any:
+        if mode in ("only", "never"):
+            raise ValueError(f"`{mode}` is not built yet")
+        return mode
+
+
+class SparkConfig(Section):
+    planned = ("remote",)
+
+    master: str = "local[*]"
+    config: dict[str, Annotated[str, BeforeValidator(_spark_text)]] = {}
+
+
+class ReplicatorConfig(Section):
+    planned = ("targets", "mask_key", "slo", "retry", "retention", "schedules")
+
+    source: SourceConfig
+    target: TargetConfig
+    tables: TablesConfig = TablesConfig()
+    batch: BatchConfig = BatchConfig()
+    # Every pydantic model has a method named `copy`.
+    copying: CopyConfig = Field(CopyConfig(), alias="copy")
+    _name: str = ""
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @field_validator("source", "target", mode="before")
+    @classmethod
+    def _by_connector(cls, value: Any, info: ValidationInfo) -> Any:
+        if not isinstance(value, dict) or not isinstance(value.get("url"), str):
+            return value
+        role: Role = "source" if info.field_name == "source" else "target"
+        try:
+            model = plugin(role, scheme_of(value["url"])).config_model
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+        return model.model_validate(value, context=info.context)
+
+
+class Config(Section):
+    planned = ("alerts",)
+
+    state: Folder = Field(Path(".cdc"), validate_default=True)
+    staging: Folder = Field(Path(".cdc/staging"), validate_default=True)
+    spark: SparkConfig = SparkConfig()
+    replicators: dict[str, ReplicatorConfig] = Field(min_length=1)
+
+    @field_validator("replicators")
+    @classmethod
+    def _name_them(cls, replicators: dict[str, ReplicatorConfig]) -> dict[str, ReplicatorConfig]:
+        owners: dict[str, str] = {}
+        for name, replicator in replicators.items():
+            if not re.fullmatch(NAME_PATTERN, name):
+                raise ValueError(
+                    f"the name {name!r} must be a letter, then at most 62 letters, digits or _"
+                )
+            if (other := owners.setdefault(replicator.target.url, name)) != name:
+                raise ValueError(f"{other} and {name} have the same target; give each its own")
+            replicator._name = name
+        return replicators
+
+    def replicator(self, name: str) -> ReplicatorConfig:
+        if name not in self.replicators:
+            raise ConfigError(
+                "unknown_replicator",
+                f"There is no replicator named {name!r}.",
+                f"Choose from: {', '.join(self.replicators)}.",
+            )
+        return self.replicators[name]

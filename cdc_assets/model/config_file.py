@@ -1,0 +1,132 @@
+"""Reads `cdc.yaml`. No error quotes a value from it, since any of them may be a secret."""
+
+import json
+import os
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from cdc_assets.model.config import Config, KeysError
+from cdc_assets.model.errors import ConfigError
+
+Place = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$\{(?:secure\((?P<secure>\w[\w.-]*)\)|(?P<plain>\w+))\}")
+_BEFORE_PASSWORD = re.compile(r"[\w+.-]+://[^:/@]*:")
+
+
+def config_path(path: str | os.PathLike[str] | None = None) -> Path:
+    return Path(path or os.environ.get("CDC_CONFIG") or "cdc.yaml").absolute()
+
+
+def load_config(path: str | os.PathLike[str] | None = None, *, connect: bool = True) -> Config:
+    """With `connect` false no source will be used, so its variables need not be set."""
+    return _File(config_path(path), connect).load()
+
+
+class _File:
+    def __init__(self, path: Path, connect: bool) -> None:
+        self.path = path
+        self.connect = connect
+        self.lines: dict[Place, int] = {}
+
+    def load(self) -> Config:
+        content = self._expand(self._parse(), ())
+        if not isinstance(content, dict):
+            raise self._error((), "expected a mapping with `replicators`.", "Run `cdc-assets init`.")
+        try:
+            return Config.model_validate(content, context={"folder": self.path.parent})
+        except ValidationError as error:
+            raise self._explain(error.errors()[0]) from None
+
+    def _parse(self) -> Any:
+        try:
+            data = self.path.read_bytes()
+        except OSError as error:
+            raise ConfigError(
+                "no_config",
+                f"Cannot read {self.path}: {error.strerror}.",
+                "Write one with `cdc-assets init SOURCE_URL TARGET_URL`, or pass --config.",
+            ) from None
+        if self.path.suffix == ".json":
+            # JSON may be indented with tabs, and YAML may not.
+            data = data.replace(b"\t", b" ")
+        try:
+            self._index(yaml.compose(data, yaml.SafeLoader), ())
+            return json.loads(data) if self.path.suffix == ".json" else yaml.safe_load(data)
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            if line := mark.line + 1 if mark else getattr(error, "lineno", None):
+                self.lines[()] = line
+            raise self._error(
+                (),
+                "this is not valid YAML or JSON.",
+                "Check the indentation, save it as UTF-8, and quote values with ${…}, * or :.",
+            ) from None
+
+    def _index(self, node: yaml.Node | None, place: Place) -> None:
+        if isinstance(node, yaml.MappingNode):
+            for key, value in node.value:
+                inner = (*place, str(key.value))
+                repeated = inner in self.lines
+                self.lines[inner] = key.start_mark.line + 1
+                if repeated:
+                    raise self._error(inner, f"`{key.value}` is given twice.", "Keep one of them.")
+                self._index(value, inner)
+
+    def _expand(self, value: Any, place: Place) -> Any:
+        if isinstance(value, dict):
+            return {key: self._expand(item, (*place, str(key))) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._expand(item, place) for item in value]
+        if not isinstance(value, str):
+            return value
+
+        def substitute(found: re.Match[str]) -> str:
+            text = self._variable(found, place)
+            # A password is data: its @, / or % must not become part of the URL's syntax.
+            is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
+            return quote(text, safe="") if is_password else text
+
+        if not self.connect and place[2:3] == ("source",) and _VARIABLE.search(value):
+            return "postgresql://unused" if place[-1] == "url" else None
+        return _VARIABLE.sub(substitute, value)
+
+    def _variable(self, found: re.Match[str], place: Place) -> str:
+        name = found["secure"] or found["plain"]
+        if name in os.environ:
+            return os.environ[name]
+        folder = os.environ.get("CDC_SECRETS_DIR")
+        if found["secure"] and folder and Path(folder, name).is_file():
+            return Path(folder, name).read_text(encoding="utf-8").rstrip("\r\n")
+        other_way = f", or put a file named {name} in $CDC_SECRETS_DIR" if found["secure"] else ""
+        raise self._error(place, f"the variable {name} is not set.", f"Export it{other_way}.")
+
+    def _explain(self, error: ErrorDetails) -> ConfigError:
+        place = error["loc"]
+        cause = error.get("ctx", {}).get("error")
+        if isinstance(cause, KeysError):
+            place = (*place, cause.key)
+            if cause.planned:
+                return self._error(place, f"`{cause.key}` is not built yet.", "Remove that key.")
+            nearest = get_close_matches(cause.key, cause.known, n=1, cutoff=0)[0]
+            remedy = f"Did you mean `{nearest}`? The keys here are: {', '.join(cause.known)}."
+            return self._error(place, f"unknown key `{cause.key}`.", remedy)
+        key = ".".join(map(str, place))
+        if error["type"] == "missing":
+            return self._error(place, f"`{key}` is missing.", "Add that key.")
+        expected = {"model_type": "a mapping", "tuple_type": "a list"}.get(error["type"])
+        reason = f"expected {expected}" if expected else cause or error["msg"]
+        return self._error(place, f"`{key}`: {reason}.", "Correct that value.")
+
+    def _error(self, place: Place, message: str, remedy: str) -> ConfigError:
+        while place and place not in self.lines:
+            place = place[:-1]
+        line = f", line {self.lines[place]}" if place in self.lines else ""
+        return ConfigError("bad_config", f"{self.path}{line}: {message}", remedy)

@@ -1,0 +1,104 @@
+"""What a source's log yields, and the columns of a staged event."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from cdc_assets.model.errors import Problem
+from cdc_assets.model.schema import Json, Schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Offset = str
+"""A position in the source's log, in the source's own notation. Only the source compares two."""
+
+INSERT, UPDATE, DELETE = "insert", "update", "delete"
+BEFORE = "_before_"
+
+EVENT_COLUMNS = {
+    "_batch_id": "bigint",
+    "_sequence_num": "bigint",
+    "_operation": "string",
+    "_transaction_id": "bigint",
+    "_commit_position": "string",
+    "_commit_time": "timestamp",
+    "_schema_version": "int",
+    # False for an insert, and for an update whose key stayed the same and was not logged twice.
+    "_has_before": "boolean",
+    # Ids of the columns whose new value the event does not give. NULL if it gives them all.
+    "_left_out": "array<int>",
+}
+
+
+def event_columns(schema: Schema) -> dict[str, str]:
+    """Every column of a staged event, with its Spark type. A file may omit one that is all NULL."""
+    cells = schema.cells
+    return EVENT_COLUMNS | cells | {BEFORE + name: kind for name, kind in cells.items()}
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Row events of one table, in the schema that was last described for it.
+
+    `_sequence_num` counts from 0 within the batch; capture makes it absolute, and adds
+    `_batch_id` and `_schema_version`. The before-image holds at least the key, or, for a
+    multiset, every column. A key column is never left out.
+    """
+
+    table_id: str
+    events: "pa.Table"
+
+
+@dataclass(frozen=True)
+class TableInfo:
+    id: str
+    """Survives a rename, and differs for a table that is dropped and made again."""
+    schema_name: str
+    name: str
+    schema: Schema
+    warnings: tuple[str, ...] = ()
+    refusal: Problem | None = None
+    """Why the table cannot be replicated."""
+    waiting: str | None = None
+    """Why its changes are not in the log yet, if that should pass by itself."""
+
+
+@dataclass(frozen=True)
+class Described:
+    """A table is new, or something about it has changed."""
+
+    ordinal: int
+    table: TableInfo
+    memory: Json
+    """The source's own notes on the table; they come back in the next `Bookmark`."""
+    doubt: str | None = None
+    """Why the table must be copied, if it must. Otherwise the change can be applied in place."""
+
+
+@dataclass(frozen=True)
+class Truncated:
+    ordinal: int
+    table_id: str
+    transaction_id: int
+    commit_time: float
+
+
+@dataclass(frozen=True)
+class Gone:
+    ordinal: int
+    table_id: str
+    standing: Literal["dropped", "unselected"]
+
+
+Event = Rows | Described | Truncated | Gone
+
+
+@dataclass(frozen=True)
+class BatchEnd:
+    """Closes a batch, between two source transactions."""
+
+    offset: Offset
+    ordinals: int
+    """How many sequence numbers the batch used."""
+    read_through: float | None
+    """A time, by which every earlier commit has been read. None if no later one is known."""

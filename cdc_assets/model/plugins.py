@@ -1,0 +1,23 @@
+"""Finds sources and targets through entry points, by their URL's scheme."""
+
+import re
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any, Literal
+
+Role = Literal["source", "target"]
+
+
+def scheme_of(url: str) -> str:
+    found = re.match(r"([A-Za-z][A-Za-z0-9+.-]*)://", url)
+    return found[1].lower() if found else "file"
+
+
+@cache
+def plugin(role: Role, scheme: str) -> Any:
+    installed = entry_points(group=f"cdc_assets.{role}s")
+    if scheme not in installed.names:
+        known = ", ".join("a folder" if n == "file" else f"{n}://" for n in sorted(installed.names))
+        what = "a path" if scheme == "file" else f"{scheme}://"
+        raise LookupError(f"{what} is not supported as a {role} yet; use {known}")
+    return installed[scheme].load()

@@ -1,0 +1,92 @@
+"""A table's shape, in terms that belong to no particular source or target."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+Json = Any
+
+SEQUENCE_COLUMN = "_sequence_num"
+RESCUED_COLUMN = "_rescued"
+
+
+@dataclass(frozen=True)
+class Fill:
+    """What a new column holds in the rows that are older than it."""
+
+    value: Json
+    """As `columnar.plain_value` gives it."""
+    rescued: str | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, known by an `id` that survives renames and is never used again.
+
+    Until a row reaches a target its cells are named by id, so no name that a user chose is ever
+    part of a staged file or of the diff's SQL.
+    """
+
+    id: int
+    name: str
+    type: str
+    """A Spark type, in its SQL form."""
+    source_type: str
+    rescuable: bool = False
+    """Whether the source has values that `type` cannot hold."""
+    fill: Fill | None = None
+
+    @property
+    def cell(self) -> str:
+        return f"c{self.id}"
+
+    @property
+    def rescue(self) -> str:
+        """The companion cell, with the source's text wherever `cell` could not hold the value."""
+        return f"r{self.id}"
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """The names and types of the cells that together hold this column without loss."""
+        return {self.cell: self.type} | ({self.rescue: "string"} if self.rescuable else {})
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    key: tuple[int, ...]
+    """Ids of the columns that are unique after every event. Empty: the table is a multiset."""
+
+    @property
+    def cells(self) -> dict[str, str]:
+        return cells_of(self.columns)
+
+    @property
+    def key_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.id in self.key)
+
+    @property
+    def ids(self) -> set[int]:
+        return {column.id for column in self.columns}
+
+
+def cells_of(columns: tuple[Column, ...]) -> dict[str, str]:
+    return {name: kind for column in columns for name, kind in column.cells.items()}
+
+
+def element_type(spark_type: str) -> str | None:
+    return spark_type[6:-1] if spark_type.startswith("array<") else None
+
+
+def decimal_digits(spark_type: str) -> tuple[int, int] | None:
+    """The precision and scale, if the type is a decimal."""
+    found = re.fullmatch(r"decimal\((\d+),(\d+)\)", spark_type)
+    return (int(found[1]), int(found[2])) if found else None
+
+
+def widens(old: str, new: str) -> bool:
+    """Whether a cast from `old` to `new` keeps every value as it is."""
+    before, after = decimal_digits(old), decimal_digits(new)
+    if before and after:
+        return before[1] == after[1] and before[0] <= after[0]
+    return old == new

@@ -1,0 +1,135 @@
+"""The Source protocol: what the replicator needs from a database."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Protocol
+
+from cdc_assets.model.config import BatchConfig, ReplicatorConfig, SourceConfig
+from cdc_assets.model.errors import Problem
+from cdc_assets.model.events import BatchEnd, Event, Offset, TableInfo
+from cdc_assets.model.schema import Json, Schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    transactions: bool
+    can_copy: bool
+    may_redeliver: bool
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """All that the state store holds for a source. Empty before its first batch."""
+
+    offset: Offset | None = None
+    memory: Json = None
+    tables: Mapping[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Probe:
+    position: Offset
+    retained_log_bytes: int | None
+    has_news: bool
+    """Whether the log or the catalogue has moved past the bookmark."""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    problems: Sequence[Problem]
+    tables: Sequence[TableInfo] = ()
+
+
+@dataclass(frozen=True)
+class Watermark:
+    """The transactions that a snapshot holds: ids below `horizon`, except those in `unseen`."""
+
+    horizon: int
+    unseen: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class CopyRequest:
+    table_id: str
+    schema: Schema
+    chunk_rows: int
+    finished: Sequence[Json] = ()
+    """Chunks that an earlier snapshot has read."""
+
+
+ChunkReader = Callable[[], Iterator["pa.Table"]]
+"""Yields a chunk's rows as cells, in pieces of bounded size. It is pickled into a Spark task."""
+
+
+class Snapshot(Protocol):
+    """One view of the source, shared by the chunks of the tables that are copied together."""
+
+    @property
+    def watermark(self) -> Watermark: ...
+
+    def plan(self, request: CopyRequest) -> list[Json]:
+        """The chunks still to read. Raises InDoubtError if the finished ones no longer count."""
+
+    def reader(self, request: CopyRequest, chunk: Json) -> ChunkReader: ...
+
+
+class Log(Protocol):
+    def read(self, limits: BatchConfig, goal: Offset | None) -> Iterator[Event | BatchEnd]:
+        """One batch, in bounded memory, closed by one BatchEnd.
+
+        It ends at a limit, at `goal`, or, with no goal, once `limits.interval` has passed and no
+        backlog is left. It describes every catalogue change that is older than its last commit.
+        """
+
+    def acknowledge(self, offset: Offset) -> None:
+        """Let the source release its log. Called only once `offset` is in the state store."""
+
+    def interrupt(self) -> None:
+        """Make `read` end or fail soon. Called from another thread."""
+
+
+class Source(Protocol):
+    """Registered in the entry-point group `cdc_assets.sources`, by URL scheme."""
+
+    config_model: ClassVar[type[SourceConfig]]
+    capabilities: ClassVar[Capabilities]
+
+    def __init__(self, replicator: ReplicatorConfig) -> None:
+        """Connects to nothing."""
+
+    def assess(self, bookmark: Bookmark) -> Assessment:
+        """Changes nothing in the source."""
+
+    def open_log(
+        self, bookmark: Bookmark, remember: Callable[[Json], None]
+    ) -> AbstractContextManager[Log]:
+        """Resume at the bookmark. If that is lost, start anew with every table in doubt.
+
+        `remember` stores `Bookmark.memory` at once, so that whatever is about to be made in the
+        source is known to be ours after a crash.
+        """
+
+    def log_end(self) -> Offset:
+        """A position that covers every commit visible now, and that the log is sure to reach."""
+
+    def reached(self, offset: Offset, goal: Offset) -> bool: ...
+
+    def probe(self, bookmark: Bookmark) -> Probe:
+        """Decodes nothing, and ends within seconds."""
+
+    def oldest_unread(self, bookmark: Bookmark) -> float | None:
+        """When the first change past the bookmark was committed; None if there is none."""
+
+    def settled(self, table_ids: Sequence[str], timeout: float) -> set[str]:
+        """Those tables on which every writer that is open now ends within `timeout` seconds.
+
+        A commit can be in the log before it is visible. A snapshot taken after this holds all
+        that was staged for them before it.
+        """
+
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """Holds up no writer."""
