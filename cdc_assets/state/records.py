@@ -1,0 +1,179 @@
+"""What the state store hands out. A field has the name of its column."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cdc_assets.model.errors import Problem
+from cdc_assets.model.events import Offset
+from cdc_assets.model.schema import Json
+from cdc_assets.model.source import Watermark
+
+Standing = Literal["selected", "unselected", "dropped"]
+
+
+@dataclass(frozen=True)
+class ReplicatorRecord:
+    incarnation: str = ""
+    paused: bool = False
+    source_offset: Offset | None = None
+    source_error: Problem | None = None
+    read_through: float | None = None
+    last_batch: int = 0
+    last_sequence: int = 0
+
+
+@dataclass(frozen=True)
+class TableRecord:
+    table_id: str
+    schema_name: str
+    name: str
+    standing: Standing
+    schema_version: int
+    refusal: Problem | None
+    waiting: str | None
+    warnings: tuple[str, ...]
+    last_change: int
+    """The sequence number of its last row event or truncate."""
+    last_doubt: int
+    """The sequence number of the last reason to copy it."""
+    inserts: int
+    updates: int
+    deletes: int
+    ddl: int
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.schema_name}.{self.name}"
+
+    @property
+    def flowing(self) -> bool:
+        """Whether its changes reach staging."""
+        return self.standing == "selected" and not self.refusal and not self.waiting
+
+
+@dataclass(frozen=True)
+class ReplicaRecord:
+    table_id: str
+    location: str
+    placed_as: tuple[str, ...] | None
+    """The target URL and names that `location` was chosen for; None once it is set aside."""
+    moving_to: str | None
+    step: int
+    latest_applied: int
+    schema_version: int
+    copied_after: int
+    """The last copy began after this sequence number, and so answers every doubt up to it."""
+    version: int | None
+    doubt: str | None
+    """A reason to copy that lies in the replica rather than in the source."""
+    error: Problem | None
+    copies: int
+    copied_rows: int
+    failures: int
+    rescued: int
+
+
+@dataclass(frozen=True)
+class View:
+    """One replicator, as of one state commit."""
+
+    replicator: ReplicatorRecord
+    tables: dict[str, TableRecord]
+    replicas: dict[str, ReplicaRecord]
+    requested: frozenset[str]
+    """The tables of which someone has asked for a copy that capture has not yet numbered."""
+
+    @property
+    def selected(self) -> list[TableRecord]:
+        chosen = (table for table in self.tables.values() if table.standing == "selected")
+        return sorted(chosen, key=lambda table: (table.schema_name, table.name))
+
+    def needs_copy(self, table: TableRecord) -> bool:
+        replica = self.replicas.get(table.table_id)
+        if replica is None or replica.version is None:
+            return True
+        return replica.doubt is not None or replica.copied_after < table.last_doubt
+
+    def is_behind(self, table: TableRecord) -> bool:
+        replica = self.replicas[table.table_id]
+        reshaped = replica.schema_version != table.schema_version
+        return reshaped or replica.latest_applied < table.last_change
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    table_id: str
+    path: str
+    """Relative to the staging folder, which may therefore be moved."""
+    format: int
+    first_sequence: int
+    last_sequence: int
+    schema_version: int
+    size: int
+    """Bytes once decoded."""
+    inserts: int
+    updates: int
+    deletes: int
+    left_out: int
+    rescued: int
+    first_commit_time: float
+
+
+@dataclass(frozen=True)
+class TableEvent:
+    table_id: str
+    sequence: int
+    kind: Literal["truncate", "schema", "doubt", "rename", "dropped", "unselected"]
+    time: float
+    transaction_id: int | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    path: str
+    format: int
+    bounds: Json
+    watermark: Watermark
+    rows: int
+    rescued: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Copy:
+    id: str
+    table_id: str
+    after: int
+    """The low watermark: the copy holds every event up to this sequence number."""
+    watermark: Watermark
+    """Which of the later events its first snapshot holds."""
+    schema_version: int
+    chunks: int
+    began_at: float
+
+
+@dataclass(frozen=True)
+class Holder:
+    epoch: int
+    expires_at: float
+    host: str | None
+    pid: int | None
+    label: str | None
+
+
+@dataclass(frozen=True)
+class CutEntry:
+    name: str | None
+    """`schema.table`; None once the table is no longer replicated."""
+    version: int | None
+    """None if the cut lacks the table."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    number: int
+    sequence: int
+    source_offset: Offset
+    source_time: float
+    entries: dict[str, CutEntry]

@@ -1,0 +1,212 @@
+"""Reads one replicator's state, and takes the requests that anyone may make without the lease."""
+
+import uuid
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
+
+from cdc_assets.model.config import TARGET_NAME
+from cdc_assets.model.schema import Schema
+from cdc_assets.model.source import Bookmark
+from cdc_assets.model.target import Step
+from cdc_assets.state import tables as t
+from cdc_assets.state.database import Database, fetch, parse
+from cdc_assets.state.records import (
+    Chunk,
+    Copy,
+    Cut,
+    CutEntry,
+    Holder,
+    ReplicaRecord,
+    ReplicatorRecord,
+    StagedFile,
+    TableEvent,
+    TableRecord,
+    View,
+)
+
+
+class Store:
+    def __init__(self, database: Database, name: str) -> None:
+        self.database = database
+        self.name = name
+        self._schemas: dict[tuple[str, int], Schema] = {}
+
+    def scope(self, table: Table) -> dict[str, str]:
+        """The key columns that make a row of `table` ours."""
+        return {"replicator": self.name} | ({"target": TARGET_NAME} if "target" in table.c else {})
+
+    def ours(self, table: Table, **values: Any) -> list[ColumnElement[bool]]:
+        return [table.c[name] == value for name, value in (self.scope(table) | values).items()]
+
+    def _rows(self, table: Table, **values: Any) -> Select[Any]:
+        columns = (column for column in table.c if not column.name.endswith("memory"))
+        return select(*columns).where(*self.ours(table, **values))
+
+    def view(self) -> View:
+        if not self.database.exists:
+            return View(ReplicatorRecord(), {}, {}, frozenset())
+        with self.database.read() as connection:
+            replicator = fetch(connection, ReplicatorRecord, self._rows(t.replicators))
+            tables = fetch(connection, TableRecord, self._rows(t.source_tables))
+            replicas = fetch(connection, ReplicaRecord, self._rows(t.replicas))
+            requested = frozenset(row.table_id for row in connection.execute(self._rows(t.requests)))
+        return View(
+            replicator[0] if replicator else ReplicatorRecord(),
+            {table.table_id: table for table in tables},
+            {replica.table_id: replica for replica in replicas},
+            requested,
+        )
+
+    def bookmark(self) -> Bookmark:
+        if not self.database.exists:
+            return Bookmark()
+        with self.database.read() as connection:
+            row = connection.execute(select(t.replicators).where(*self.ours(t.replicators))).first()
+            tables = connection.execute(
+                select(t.source_tables.c.table_id, t.source_tables.c.memory).where(
+                    *self.ours(t.source_tables, standing="selected")
+                )
+            )
+            memories = {table.table_id: table.memory for table in tables}
+        return Bookmark(row.source_offset, row.source_memory, memories) if row else Bookmark()
+
+    def schema(self, table_id: str, version: int) -> Schema:
+        if (table_id, version) not in self._schemas:
+            with self.database.read() as connection:
+                query = self._rows(t.schemas, table_id=table_id, version=version)
+                definition = connection.execute(query).one().definition
+            self._schemas[table_id, version] = parse(Schema, definition)
+        return self._schemas[table_id, version]
+
+    def staged(
+        self, table_id: str, after: int, through: int
+    ) -> tuple[list[StagedFile], list[TableEvent]]:
+        """The files and truncates between two batch ends."""
+        files, events = t.staged_files, t.table_events
+        with self.database.read() as connection:
+            return fetch(
+                connection,
+                StagedFile,
+                self._rows(files, table_id=table_id)
+                .where(files.c.last_sequence > after, files.c.last_sequence <= through)
+                .order_by(files.c.last_sequence),
+            ), fetch(
+                connection,
+                TableEvent,
+                self._rows(events, table_id=table_id, kind="truncate")
+                .where(events.c.sequence > after, events.c.sequence <= through)
+                .order_by(events.c.sequence),
+            )
+
+    def frontier(self, after: int, through: int, max_changes: int, max_bytes: int) -> int:
+        """The furthest batch end within the limits; at least one batch on, if there is one."""
+        last = t.batches.c.last_sequence
+        query = self._rows(t.batches).where(last > after, last <= through).order_by(last)
+        frontier, changes, size = after, 0, 0
+        with self.database.read() as connection:
+            for batch in connection.execute(query):
+                changes, size = changes + batch.changes, size + batch.size
+                if frontier > after and (changes > max_changes or size > max_bytes):
+                    break
+                frontier = batch.last_sequence
+        return frontier
+
+    def backlog(self, table_id: str, after: int) -> tuple[int, float | None]:
+        """How many row events of the table lie past `after`, and the time of its oldest event."""
+        files, events = t.staged_files.c, t.table_events.c
+        with self.database.read() as connection:
+            changes, oldest_row = connection.execute(
+                select(
+                    func.sum(files.inserts + files.updates + files.deletes),
+                    func.min(files.first_commit_time),
+                ).where(*self.ours(t.staged_files, table_id=table_id), files.last_sequence > after)
+            ).one()
+            oldest_event = connection.scalar(
+                select(func.min(events.time)).where(
+                    *self.ours(t.table_events, table_id=table_id),
+                    events.sequence > after,
+                    events.kind != "rename",
+                )
+            )
+        return changes or 0, min(filter(None, (oldest_row, oldest_event)), default=None)
+
+    def changes_since(self, moment: float) -> int:
+        query = select(func.sum(t.batches.c.changes)).where(
+            *self.ours(t.batches), t.batches.c.staged_at > moment
+        )
+        with self.database.read() as connection:
+            return int(connection.scalar(query) or 0)
+
+    def open_steps(self, table_id: str) -> list[Step]:
+        """Steps past the last that is known to have reached the target, oldest first."""
+        done = select(t.replicas.c.step).where(*self.ours(t.replicas, table_id=table_id))
+        query = (
+            self._rows(t.steps, table_id=table_id)
+            .where(t.steps.c.number > done.scalar_subquery())
+            .order_by(t.steps.c.number)
+        )
+        with self.database.read() as connection:
+            return fetch(connection, Step, query)
+
+    def copy(self, table_id: str) -> tuple[Copy, list[Chunk]] | None:
+        """The copy under way, with its finished chunks."""
+        with self.database.read() as connection:
+            for copy in fetch(connection, Copy, self._rows(t.copies, table_id=table_id)):
+                return copy, fetch(connection, Chunk, self._rows(t.chunks, copy_id=copy.id))
+        return None
+
+    def cut(self, number: int | None = None) -> Cut | None:
+        """That cut, or the latest."""
+        if not self.database.exists:
+            return None
+        query = self._rows(t.cuts) if number is None else self._rows(t.cuts, number=number)
+        entries = t.cut_entries
+        with self.database.read() as connection:
+            cut = connection.execute(query.order_by(t.cuts.c.number.desc()).limit(1)).first()
+            if cut is None:
+                return None
+            found = {}
+            for table_id in connection.scalars(
+                select(t.source_tables.c.table_id).where(*self.ours(t.source_tables))
+            ).all():
+                entry = connection.execute(
+                    self._rows(entries, table_id=table_id)
+                    .where(entries.c.cut <= cut.number)
+                    .order_by(entries.c.cut.desc())
+                    .limit(1)
+                ).first()
+                if entry and entry.name is not None:
+                    found[table_id] = CutEntry(entry.name, entry.version)
+        return Cut(cut.number, cut.sequence, cut.source_offset, cut.source_time, found)
+
+    def holder(self) -> Holder | None:
+        """The lease as last written, whether or not it has lapsed."""
+        if not self.database.exists:
+            return None
+        with self.database.read() as connection:
+            return next(iter(fetch(connection, Holder, self._rows(t.leases))), None)
+
+    def requests(self) -> dict[str, str]:
+        """The table of each request for a copy, by the request's id."""
+        with self.database.read() as connection:
+            return {row.id: row.table_id for row in connection.execute(self._rows(t.requests))}
+
+    def request_copies(self, table_ids: Iterable[str]) -> None:
+        with self.database.write() as connection:
+            for table_id in table_ids:
+                request = {"id": uuid.uuid4().hex, "kind": "resnapshot", "table_id": table_id}
+                connection.execute(t.requests.insert().values(self.scope(t.requests) | request))
+
+    def set_paused(self, paused: bool) -> None:
+        with self.database.write() as connection:
+            self.register(connection)
+            update = t.replicators.update().where(*self.ours(t.replicators))
+            connection.execute(update.values(paused=paused))
+
+    def register(self, connection: Connection) -> None:
+        if connection.execute(self._rows(t.replicators)).first() is None:
+            first = {"replicator": self.name, "incarnation": uuid.uuid4().hex, "paused": False}
+            connection.execute(t.replicators.insert().values(first))
+            connection.execute(t.leases.insert().values(replicator=self.name, expires_at=0))

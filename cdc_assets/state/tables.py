@@ -1,0 +1,150 @@
+"""The state store's tables, as the newest migration leaves them. Times are Unix seconds."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, MetaData, Table, Text
+
+metadata = MetaData()
+
+
+def _key(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _required(name: str, kind: Any = Text) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _table(name: str, *items: Any) -> Table:
+    return Table(name, metadata, _key("replicator"), *items)
+
+
+replicators = _table(
+    "replicators",
+    _required("incarnation"),
+    _required("paused", Boolean),
+    Column("source_offset", Text),
+    Column("source_memory", JSON),
+    Column("source_error", JSON),
+    Column("read_through", Double),
+    _count("last_batch"),
+    _count("last_sequence"),
+)
+leases = _table(
+    "leases",
+    _count("epoch"),
+    _required("expires_at", Double),
+    Column("host", Text),
+    Column("pid", BigInteger),
+    Column("label", Text),
+)
+requests = _table("requests", _key("id"), _required("kind"), _required("table_id"))
+source_tables = _table(
+    "source_tables",
+    _key("table_id"),
+    _required("schema_name"),
+    _required("name"),
+    _required("standing"),
+    _count("schema_version"),
+    Column("refusal", JSON),
+    Column("waiting", Text),
+    Column("warnings", JSON),
+    Column("memory", JSON),
+    _count("last_change"),
+    _count("last_doubt"),
+    *map(_count, ("inserts", "updates", "deletes", "ddl")),
+)
+schemas = _table(
+    "schemas", _key("table_id"), _key("version", BigInteger), _required("definition", JSON)
+)
+batches = _table(
+    "batches",
+    _key("last_sequence", BigInteger),
+    _count("batch_id"),
+    _required("source_offset"),
+    _required("source_time", Double),
+    _required("staged_at", Double),
+    _count("changes"),
+    _count("size"),
+)
+staged_files = _table(
+    "staged_files",
+    _key("table_id"),
+    _key("last_sequence", BigInteger),
+    _count("first_sequence"),
+    _required("path"),
+    *map(_count, ("format", "schema_version", "size")),
+    *map(_count, ("inserts", "updates", "deletes", "left_out", "rescued")),
+    _required("first_commit_time", Double),
+)
+table_events = _table(
+    "table_events",
+    _key("table_id"),
+    _key("sequence", BigInteger),
+    _required("kind"),
+    _required("time", Double),
+    Column("transaction_id", BigInteger),
+    Column("detail", Text),
+)
+replicas = _table(
+    "replicas",
+    _key("target"),
+    _key("table_id"),
+    _required("location"),
+    Column("placed_as", JSON),
+    Column("moving_to", Text),
+    *map(_count, ("step", "latest_applied", "schema_version", "copied_after")),
+    Column("version", BigInteger),
+    Column("doubt", Text),
+    Column("error", JSON),
+    *map(_count, ("copies", "copied_rows", "failures", "rescued")),
+)
+steps = _table(
+    "steps",
+    _key("target"),
+    _key("table_id"),
+    _key("number", BigInteger),
+    _required("kind"),
+    *map(_count, ("after", "through", "schema_version", "rescued")),
+    Column("copy_id", Text),
+    _required("began_at", Double),
+    Column("version", BigInteger),
+)
+copies = _table(
+    "copies",
+    _key("table_id"),
+    _required("id"),
+    *map(_count, ("after", "schema_version", "chunks")),
+    _required("watermark", JSON),
+    _required("began_at", Double),
+)
+chunks = _table(
+    "chunks",
+    _key("copy_id"),
+    _key("path"),
+    _required("bounds", JSON),
+    _required("watermark", JSON),
+    *map(_count, ("format", "rows", "rescued", "size")),
+)
+cuts = _table(
+    "cuts",
+    _key("target"),
+    _key("number", BigInteger),
+    _count("sequence"),
+    _required("source_offset"),
+    _required("source_time", Double),
+)
+# A row stands until the same table's next one, so an idle table adds nothing to a cut.
+cut_entries = _table(
+    "cut_entries",
+    _key("target"),
+    _key("table_id"),
+    _key("cut", BigInteger),
+    Column("name", Text),
+    Column("version", BigInteger),
+)
+Index("batches_by_time", batches.c.replicator, batches.c.staged_at)
