@@ -1,0 +1,66 @@
+"""Decodes the text of values that are not arrays."""
+
+import binascii
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdc_assets.sources.postgres.buffers import (
+    Decoded,
+    as_mask,
+    not_null,
+    offsets_and_bytes,
+    rebuilt,
+    require,
+    without,
+)
+from cdc_assets.sources.postgres.moments import decode_moments
+
+_SAFE_DECIMAL_LENGTH = 38
+
+
+def decode_scalars(text: pa.StringArray, kind: pa.DataType) -> Decoded:
+    if pa.types.is_temporal(kind):
+        return decode_moments(text, kind)
+    if pa.types.is_decimal(kind):
+        return _decimals(text, kind)
+    if pa.types.is_boolean(kind):
+        values = _booleans(text)
+    elif pa.types.is_binary(kind):
+        values = _bytes(text)
+    else:
+        # Arrow parses a float at its own width, so a `real` is rounded once.
+        values = text.cast(kind)
+    return values, np.zeros(len(text), np.bool_)
+
+
+def _booleans(text: pa.StringArray) -> pa.BooleanArray:
+    offsets, data = offsets_and_bytes(text)
+    valid = not_null(text)
+    require(((np.diff(offsets) == 1) | ~valid).all())
+    if not valid.any():
+        return pa.nulls(len(text), pa.bool_())
+    letters = data.take(offsets[:-1], mode="clip")
+    true = letters == ord("t")
+    require((true | (letters == ord("f")) | ~valid).all())
+    bits = [pa.py_buffer(np.packbits(mask, bitorder="little")) for mask in (valid, true)]
+    return pa.Array.from_buffers(pa.bool_(), len(text), bits)
+
+
+def _decimals(text: pa.StringArray, kind: pa.Decimal128Type) -> Decoded:
+    # Arrow's parser wraps around at 128 bits before it checks the precision.
+    long = np.diff(offsets_and_bytes(text)[0]) > _SAFE_DECIMAL_LENGTH
+    if long.any():
+        digits = pc.replace_substring(pc.ascii_ltrim(text.filter(long), "-0."), ".", "")
+        require(not as_mask(pc.greater(pc.binary_length(digits), kind.precision)).any())
+    nan = as_mask(pc.equal(text, "NaN"))
+    return without(text, nan).cast(kind), nan
+
+
+def _bytes(text: pa.StringArray) -> pa.BinaryArray:
+    require(pc.all(pc.starts_with(text, "\\x"), min_count=0).as_py())
+    offsets, digits = offsets_and_bytes(pc.binary_replace_slice(text, 0, 2, ""))
+    require(not (offsets & 1).any())
+    data = np.frombuffer(binascii.unhexlify(digits.data), np.uint8)
+    return rebuilt(offsets // 2, data, not_null(text))

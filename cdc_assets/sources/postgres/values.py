@@ -1,0 +1,37 @@
+"""Turns PostgreSQL's text into a column's cells. The log and the copy both come through here."""
+
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdc_assets.model.columnar import arrow_type
+from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.schema import Column
+from cdc_assets.sources.postgres.arrays import decode_arrays
+from cdc_assets.sources.postgres.buffers import require
+from cdc_assets.sources.postgres.scalars import decode_scalars
+
+
+def decode_column(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:
+    """The arrays that `column.cells` names. `text` must be printed with our pinned settings."""
+    # Arrow's error quotes the value, which may be one to mask, so ours is not chained to it.
+    with suppress(ValueError):
+        return _cells(text, column)
+    raise InDoubtError(
+        "unexpected_value",
+        f"Column {column.name} holds a value that is not of type {column.source_type}.",
+    )
+
+
+def _cells(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:
+    kind = arrow_type(column.type)
+    decode = decode_arrays if pa.types.is_list(kind) else decode_scalars
+    values, unfit = decode(text, kind)
+    if not column.rescuable:
+        require(not unfit.any())
+        return {column.cell: values}
+    rescued = pa.nulls(len(text), pa.string())
+    if unfit.any():
+        rescued = pc.replace_with_mask(rescued, pa.array(unfit), text.filter(unfit))
+    return {column.cell: values, column.rescue: rescued}
