@@ -1,0 +1,117 @@
+"""Spark's settings: those that exactness needs, and those that make small batches quick."""
+
+import os
+
+from cdc_assets.machine.jars import delta_jars
+from cdc_assets.model.config import SparkConfig
+
+DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
+DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
+CATALOG_KEY = "spark.sql.catalog.spark_catalog"
+
+_EXACT = {
+    CATALOG_KEY: DELTA_CATALOG,
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.variable.substitute": "false",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.sources.partitionOverwriteMode": "static",
+    "spark.databricks.delta.schema.autoMerge.enabled": "false",
+}
+
+_QUICK = {
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
+    # Every source of a MERGE is made of immutable files or of a checkpoint.
+    "spark.databricks.delta.merge.materializeSource": "none",
+    # By default OPTIMIZE rewrites every file under 1 GB, which for most tables is all of them.
+    "spark.databricks.delta.optimize.minFileSize": str(16 * 2**20),
+    "spark.databricks.delta.optimize.maxFileSize": str(128 * 2**20),
+}
+
+_APPLICATION = {
+    "spark.app.name": "cdc-assets",
+    "spark.driver.memory": "2g",
+    "spark.scheduler.mode": "FAIR",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
+    "spark.sql.catalogImplementation": "in-memory",
+    "spark.sql.codegen.cache.maxEntries": "2000",
+    "spark.sql.artifact.isolation.enabled": "false",
+    # These are kept even with the UI off, and a process may run for weeks.
+    "spark.sql.ui.retainedExecutions": "10",
+    "spark.ui.retainedJobs": "50",
+    "spark.ui.retainedStages": "50",
+    # Shuffle files and checkpoints are removed only once the collector has found them unused.
+    "spark.cleaner.periodicGC.interval": "5min",
+}
+
+_LOCAL = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.databricks.delta.snapshotPartitions": "1",
+}
+
+_UTC = "-Duser.timezone=UTC"
+_DRIVER_OPTIONS = f"{_UTC} -XX:+UseParallelGC"
+
+# A user's value is added to ours, since Delta must stay; in Java's options the later one wins.
+_SEPARATORS = {
+    "spark.driver.extraClassPath": os.pathsep,
+    "spark.jars": ",",
+    "spark.sql.extensions": ",",
+    "spark.driver.extraJavaOptions": " ",
+    "spark.executor.extraJavaOptions": " ",
+}
+
+
+def is_local(master: str) -> bool:
+    return master.partition("[")[0] == "local"
+
+
+def spark_settings(config: SparkConfig) -> dict[str, str]:
+    """Everything for a Spark that we start."""
+    jars = delta_jars()
+    master = config.config.get("spark.master", config.master)
+    settings = _EXACT | _QUICK | _APPLICATION
+    settings |= {
+        "spark.master": master,
+        "spark.sql.extensions": DELTA_EXTENSION,
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
+        "spark.driver.extraJavaOptions": _DRIVER_OPTIONS,
+    }
+    if is_local(master):
+        settings |= _LOCAL
+    else:
+        settings["spark.jars"] = ",".join(jar.as_uri() for jar in jars)
+        settings["spark.executor.extraJavaOptions"] = _UTC
+    if "GC" in config.config.get("spark.driver.extraJavaOptions", ""):
+        # A JVM refuses to start with two collectors.
+        settings["spark.driver.extraJavaOptions"] = _UTC
+    for key, value in config.config.items():
+        if key in _SEPARATORS and key in settings and value != settings[key]:
+            value = settings[key] + _SEPARATORS[key] + value
+        settings[key] = value
+    return settings
+
+
+def session_settings(config: SparkConfig) -> dict[str, str]:
+    """What can still be set on a new session of a Spark that someone else started."""
+    return _EXACT | _QUICK | config.config
+
+
+def size_settings(config: SparkConfig, cores: int, *, large: bool) -> dict[str, str]:
+    """Adaptive execution costs a job per shuffle, which only a large input earns back."""
+    ours = {
+        "spark.sql.adaptive.enabled": str(large).lower(),
+        "spark.sql.shuffle.partitions": str(cores * 16 if large else cores),
+    }
+    return {key: config.config.get(key, value) for key, value in ours.items()}
