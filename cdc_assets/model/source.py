@@ -51,6 +51,9 @@ class Watermark:
     horizon: int
     unseen: tuple[int, ...] = ()
 
+    def holds(self, transaction_id: int) -> bool:
+        return transaction_id < self.horizon and transaction_id not in self.unseen
+
 
 @dataclass(frozen=True)
 class CopyRequest:
@@ -78,10 +81,12 @@ class Snapshot(Protocol):
 
 
 class Log(Protocol):
-    def read(self, limits: BatchConfig, goal: Offset | None) -> Iterator[Event | BatchEnd]:
+    def read(
+        self, limits: BatchConfig, goal: Callable[[], Offset | None]
+    ) -> Iterator[Event | BatchEnd]:
         """One batch, in bounded memory, closed by one BatchEnd.
 
-        It ends at a limit, at `goal`, or, with no goal, once `limits.interval` has passed and no
+        It ends at a limit, at the present `goal()`, or, with no goal, once `limits.interval` has passed and no
         backlog is left. It describes every catalogue change that is older than its last commit.
         """
 

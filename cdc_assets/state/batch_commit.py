@@ -22,6 +22,8 @@ class Batch:
     schemas: dict[tuple[str, int], Schema] = field(default_factory=dict)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
     """New values for the rows of `source_tables`."""
+    altered: list[str] = field(default_factory=list)
+    """A table's id for each of its schema changes, renames and truncates."""
     served: list[str] = field(default_factory=list)
     """Ids of the requests that became events."""
 
@@ -66,8 +68,8 @@ def _advance_tables(transaction: Transaction, batch: Batch) -> None:
     for event in batch.events:
         if column := {"truncate": "last_change", "doubt": "last_doubt"}.get(event.kind):
             marks.append((event.sequence, event.table_id, column))
-        if event.kind in ("truncate", "schema", "rename"):
-            _add(transaction, event.table_id, {"ddl": 1})
+    for table_id in batch.altered:
+        _add(transaction, table_id, {"ddl": 1})
     latest = {(table_id, column): sequence for sequence, table_id, column in sorted(marks)}
     for (table_id, column), sequence in latest.items():
         transaction.update(t.source_tables, {"table_id": table_id}, **{column: sequence})

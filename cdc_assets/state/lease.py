@@ -93,6 +93,11 @@ class Lease:
                 )
             yield transaction
 
+    def check(self) -> None:
+        """Raises LeaseLostError unless it is still ours."""
+        with self.transaction():
+            pass
+
     def release(self) -> None:
         self._released.set()
         # If this fails, the lease lapses by itself.
@@ -103,8 +108,7 @@ class Lease:
     def _renew(self) -> None:
         while not self._released.wait(LEASE_SECONDS / 5):
             try:
-                with self.transaction():
-                    pass
+                self.check()
             except TransientError:
                 continue
             except CdcError:

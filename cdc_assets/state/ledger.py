@@ -42,7 +42,8 @@ class Ledger:
             extra = {"rescued": rescued, "copy_id": copy_id, "began_at": time.time()}
             transaction.insert(t.steps, table_id=table_id, **asdict(step), **extra)
 
-    def finish_step(self, table_id: str, number: int, version: int) -> None:
+    def finish_step(self, table_id: str, number: int, version: int, doubt: str | None) -> None:
+        """A copy answers the doubts before it. `doubt` is one that arose during the step."""
         key = {"table_id": table_id, "number": number}
         with self.lease.transaction() as transaction:
             query = t.steps.select().where(*self.store.ours(t.steps, **key))
@@ -67,6 +68,8 @@ class Ledger:
                     "rescued": step.rescued,
                 }
                 _forget_copy(transaction, step.copy_id)
+            if doubt:
+                values["doubt"] = doubt
             transaction.update(t.steps, key, version=version)
             transaction.update(t.replicas, {"table_id": table_id}, **values)
 

@@ -55,22 +55,22 @@ class TableRecord:
 class ReplicaRecord:
     table_id: str
     location: str
-    placed_as: tuple[str, ...] | None
+    placed_as: tuple[str, ...] | None = None
     """The target URL and names that `location` was chosen for; None once it is set aside."""
-    moving_to: str | None
-    step: int
-    latest_applied: int
-    schema_version: int
-    copied_after: int
+    moving_to: str | None = None
+    step: int = 0
+    latest_applied: int = 0
+    schema_version: int = 0
+    copied_after: int = 0
     """The last copy began after this sequence number, and so answers every doubt up to it."""
-    version: int | None
-    doubt: str | None
+    version: int | None = None
+    doubt: str | None = None
     """A reason to copy that lies in the replica rather than in the source."""
-    error: Problem | None
-    copies: int
-    copied_rows: int
-    failures: int
-    rescued: int
+    error: Problem | None = None
+    copies: int = 0
+    copied_rows: int = 0
+    failures: int = 0
+    rescued: int = 0
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,11 @@ class Store:
             memories = {table.table_id: table.memory for table in tables}
         return Bookmark(row.source_offset, row.source_memory, memories) if row else Bookmark()
 
+    def replica(self, table_id: str) -> ReplicaRecord:
+        with self.database.read() as connection:
+            [record] = fetch(connection, ReplicaRecord, self._rows(t.replicas, table_id=table_id))
+        return record
+
     def schema(self, table_id: str, version: int) -> Schema:
         if (table_id, version) not in self._schemas:
             with self.database.read() as connection:
@@ -149,6 +154,10 @@ class Store:
         )
         with self.database.read() as connection:
             return fetch(connection, Step, query)
+
+    def copies(self) -> list[Copy]:
+        with self.database.read() as connection:
+            return fetch(connection, Copy, self._rows(t.copies))
 
     def copy(self, table_id: str) -> tuple[Copy, list[Chunk]] | None:
         """The copy under way, with its finished chunks."""

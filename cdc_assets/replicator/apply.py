@@ -1,0 +1,69 @@
+"""Brings one replica to a sequence number: first to the newest schema, then through its events."""
+
+from pyspark.sql import DataFrame, SparkSession
+
+from cdc_assets.changes.conform import conform
+from cdc_assets.changes.diff import diff
+from cdc_assets.model.schema import Schema
+from cdc_assets.model.target import Diff, Step
+from cdc_assets.replicator.frames import Staged
+from cdc_assets.replicator.steps import Prepared, Steps
+from cdc_assets.state.records import ReplicaRecord, TableRecord
+
+
+def prepare(steps: Steps, spark: SparkSession, table: TableRecord, through: int) -> Prepared | None:
+    """The merge that takes the replica to `through`, if one is due. Steps before it are written."""
+    while due := _next_step(steps, table, through):
+        record, step = due
+        build = _reshaped if step.kind == "reshape" else _merged
+        prepared = Prepared(record, step, build(steps, spark, record, step))
+        if step.kind == "merge" and step.through >= through:
+            return prepared
+        steps.commit(prepared)
+    return None
+
+
+def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaRecord, Step] | None:
+    audit = steps.audit(table.table_id)
+    record, applied = audit.record, audit.record.latest_applied
+    if record.doubt:
+        return None
+    if audit.open_steps:
+        # A number stands for one range for ever, so whoever lands it writes the same.
+        return record, audit.open_steps[0]
+    if record.schema_version < table.schema_version:
+        step, rescued = Step(audit.next_number, "reshape", applied, applied, table.schema_version), 0
+    elif staged := Staged.between(steps.replicator, table.table_id, applied, through):
+        step = Step(audit.next_number, "merge", applied, through, record.schema_version)
+        rescued = staged.rescued
+    else:
+        return None
+    steps.ledger.begin_step(table.table_id, step, rescued, None)
+    return record, step
+
+
+def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
+    schema = steps.store.schema(record.table_id, step.schema_version)
+    staged = Staged.between(steps.replicator, record.table_id, step.after, step.through)
+    events = staged.events(spark, schema)
+    return diff(events, schema, staged.traits, lambda: _held(steps, spark, record))
+
+
+def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
+    old = steps.store.schema(record.table_id, record.schema_version)
+    new = steps.store.schema(record.table_id, step.schema_version)
+    rows = conform(_held(steps, spark, record), old, new)
+    if stored_alike(steps, old, new):
+        return Diff(rows.limit(0), "append")
+    return Diff(rows, "overwrite")
+
+
+def stored_alike(steps: Steps, old: Schema, new: Schema) -> bool:
+    """Whether a replica in the one schema is, as it stands, a replica in the other."""
+    names = steps.replicator.target.column_names
+    return old.cells == new.cells and names(old) == names(new)
+
+
+def _held(steps: Steps, spark: SparkSession, record: ReplicaRecord) -> DataFrame:
+    assert record.version is not None
+    return steps.replicator.target.read(spark, steps.replicator.replica(record), record.version)

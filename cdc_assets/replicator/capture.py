@@ -1,0 +1,133 @@
+"""The thread that stages batch after batch, whatever becomes of Spark and the target."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from cdc_assets.model.errors import CdcError, LeaseLostError, TransientError
+from cdc_assets.model.events import Offset
+from cdc_assets.model.source import Log
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.retries import Retry, as_cdc_error, logger
+from cdc_assets.replicator.stage import stage_batch
+from cdc_assets.state.batch_commit import fail_source, remember_source
+from cdc_assets.state.lease import Lease
+
+
+class Capture:
+    def __init__(
+        self,
+        replicator: Replicator,
+        lease: Lease,
+        *,
+        persistent: bool,
+        on_rows: Callable[[], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        """Unless `persistent`, it ends once the source's retries are exhausted."""
+        self.replicator = replicator
+        self.lease = lease
+        self.persistent = persistent
+        self.on_rows = on_rows
+        self.on_progress = on_progress
+        self.batches = 0
+        self.caught_up_at: int | None = None
+        """The sequence number that covers the log's end as it stood when capture began."""
+        self.last_event_at = time.monotonic()
+        self.error: CdcError | None = None
+        """Why it has ended, if it was not told to."""
+        self._offset: Offset | None = None
+        self._start_goal: Offset | None = None
+        self._goal: Offset | None = None
+        self._log: Log | None = None
+        self._progress = threading.Condition()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(
+            target=self._main, name=f"{replicator.name}-capture", daemon=True
+        )
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if log := self._log:
+            log.interrupt()
+        if self._thread.is_alive():
+            # If it hangs on the network, the lease's epoch still keeps it from writing.
+            self._thread.join(5)
+
+    def catch_up(self) -> None:
+        """Return once every commit that is visible now has been staged."""
+        goal = self.replicator.source.log_end()
+        with self._progress:
+            self._aim_at(goal)
+            while not self._has(goal):
+                if self.error or self._stopping.is_set():
+                    raise self.error or TransientError("stopped", "Stopped.", "Run it again.")
+                self._progress.wait(0.5)
+
+    def _main(self) -> None:
+        retry = Retry()
+        while not self._stopping.wait(retry.wait):
+            batches = self.batches
+            try:
+                self._stream()
+            except Exception as cause:
+                if self._stopping.is_set():
+                    return
+                error = as_cdc_error(cause)
+                retry = retry if self.batches == batches else Retry()
+                retry.failed(error)
+                if self._gives_up(error, retry):
+                    self.error = error
+                    self.on_progress()
+                    return
+                logger.warning("%s: %s Trying again.", self.replicator.name, error.problem.message)
+
+    def _gives_up(self, error: CdcError, retry: Retry) -> bool:
+        with suppress(CdcError):
+            fail_source(self.lease, error.problem)
+        if self.lease.lost or isinstance(error, LeaseLostError):
+            return True
+        # A source that fails from the start is most often set up wrongly, and someone is waiting.
+        at_start = self._start_goal is None
+        if self.persistent:
+            return at_start and not isinstance(error, TransientError)
+        return at_start or retry.exhausted
+
+    def _stream(self) -> None:
+        source, store = self.replicator.source, self.replicator.store
+        with source.open_log(store.bookmark(), partial(remember_source, self.lease)) as self._log:
+            if self._start_goal is None:
+                self._start_goal = source.log_end()
+                with self._progress:
+                    self._aim_at(self._start_goal)
+            while not self._stopping.is_set():
+                end = stage_batch(
+                    self.replicator, self.lease, self._log, self._open_goal, self.on_rows
+                )
+                with self._progress:
+                    self._offset = end.offset
+                    self._progress.notify_all()
+                if end.ordinals:
+                    self.last_event_at = time.monotonic()
+                arrived = self.caught_up_at is None and self._has(self._start_goal)
+                if arrived:
+                    self.caught_up_at = store.view().replicator.last_sequence
+                self.batches += 1
+                if end.ordinals or arrived:
+                    self.on_progress()
+
+    def _aim_at(self, goal: Offset) -> None:
+        if self._goal is None or self.replicator.source.reached(goal, self._goal):
+            self._goal = goal
+
+    def _open_goal(self) -> Offset | None:
+        goal = self._goal
+        return None if goal is None or self._has(goal) else goal
+
+    def _has(self, goal: Offset) -> bool:
+        return self._offset is not None and self.replicator.source.reached(self._offset, goal)

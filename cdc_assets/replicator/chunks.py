@@ -1,0 +1,58 @@
+"""Reads one chunk in a Spark task. Workers import this module, so it must stay light."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
+from cdc_assets.model.source import ChunkReader
+from cdc_assets.staging.files import Staging
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_ERRORS = {kind.__name__: kind for kind in (CdcError, InDoubtError, TransientError)}
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    rescued: int = 0
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class ChunkTask:
+    reader: ChunkReader
+    staging: Staging
+    path: str
+    rescue_cells: tuple[str, ...]
+
+    def run_on(self, spark: "SparkSession") -> Tally:
+        def task(_: object) -> Iterator[pa.RecordBatch]:
+            yield pa.record_batch({"outcome": [json.dumps(self._outcome())]})
+
+        [row] = spark.range(0, 1, 1, 1).mapInArrow(task, "outcome string").collect()
+        outcome = json.loads(row.outcome)
+        if kind := outcome.pop("error", None):
+            raise _ERRORS.get(kind, CdcError)(**outcome)
+        return Tally(**outcome)
+
+    def _outcome(self) -> dict[str, object]:
+        tally = Tally()
+        try:
+            self.staging.write(self.path, self._counted(tally))
+        except CdcError as error:
+            # As data, so that it keeps its kind and remedy instead of becoming a stack trace.
+            return {"error": type(error).__name__} | asdict(error.problem)
+        return asdict(tally)
+
+    def _counted(self, tally: Tally) -> Iterator[pa.Table]:
+        for piece in self.reader():
+            tally.rows += len(piece)
+            tally.size += piece.nbytes
+            tally.rescued += sum(len(piece) - piece[cell].null_count for cell in self.rescue_cells)
+            yield piece

@@ -1,0 +1,73 @@
+"""Reads every table at one source commit."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from cdc_assets.model.errors import CdcError
+from cdc_assets.replicator.project import Project, Replicator
+from cdc_assets.state.records import Cut
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class CutTables(Mapping[str, "DataFrame"]):
+    """The tables of a cut, by `schema.table`. Each DataFrame stays at the cut's version."""
+
+    number: int
+    position: str
+    """The source's log position at which all these tables stand."""
+    time: datetime
+    lacks: tuple[str, ...]
+    """Tables that are replicated, but were being copied or failing at this cut."""
+
+    def __init__(self, spark: "SparkSession", replicator: Replicator, cut: Cut) -> None:
+        self.number = cut.number
+        self.position = cut.source_offset
+        self.time = datetime.fromtimestamp(cut.source_time, UTC)
+        self._spark = spark
+        self._target = replicator.target
+        replicas = replicator.store.view().replicas
+        entries = sorted((entry.name or "", id_, entry.version) for id_, entry in cut.entries.items())
+        self._versions = {
+            name: (replicas[id_].location, version)
+            for name, id_, version in entries
+            if version is not None
+        }
+        self.lacks = tuple(name for name, _, version in entries if version is None)
+
+    def __getitem__(self, name: str) -> "DataFrame":
+        if name in self.lacks:
+            raise KeyError(f"{name} was being copied or failing at this cut. Read a later one.")
+        return self._target.table(self._spark, *self._versions[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._versions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._versions)
+
+    def __len__(self) -> int:
+        return len(self._versions)
+
+
+def read_cut(
+    spark: "SparkSession", replicator: str, config: str | os.PathLike[str] | None = None
+) -> CutTables:
+    """Every table of `replicator` at its latest cut, so that a join sees whole transactions.
+
+    `config` defaults to $CDC_CONFIG, then ./cdc.yaml. The source's secrets need not be set.
+    """
+    project = Project.load(config, connect=False)
+    try:
+        chosen = project.replicator(replicator)
+        cut = chosen.store.cut()
+        if cut is None:
+            raise CdcError(
+                "no_cut", f"{replicator} has no cut yet.", f"Run `cdc-assets sync {replicator}`."
+            )
+        return CutTables(spark, chosen, cut)
+    finally:
+        project.database.close()

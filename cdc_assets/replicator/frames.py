@@ -1,0 +1,120 @@
+"""Staged events and copied chunks, as DataFrames in one schema."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby
+from pathlib import Path
+
+from pyspark.sql import DataFrame, SparkSession
+
+from cdc_assets.changes.conform import conform
+from cdc_assets.changes.diff import Traits
+from cdc_assets.changes.fold import fold
+from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.events import event_columns
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
+from cdc_assets.model.source import Watermark
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.spark.sql import read_parquet
+from cdc_assets.state.records import Chunk, Copy, StagedFile
+
+# Above this many decoded bytes, Spark is tuned for throughput instead of latency.
+LARGE_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A table's events in a range of sequence numbers, from its last truncate on."""
+
+    replicator: Replicator
+    table_id: str
+    files: list[StagedFile]
+    truncated_at: int | None
+    beyond: Watermark | None
+
+    @classmethod
+    def between(
+        cls,
+        replicator: Replicator,
+        table_id: str,
+        after: int,
+        through: int,
+        beyond: Watermark | None = None,
+    ) -> "Staged":
+        """`beyond` leaves out the transactions which that snapshot holds."""
+        files, truncates = replicator.store.staged(table_id, after, through)
+        if beyond:
+            truncates = [t for t in truncates if not beyond.holds(t.transaction_id or 0)]
+        truncated_at = truncates[-1].sequence if truncates else None
+        files = [file for file in files if file.last_sequence > (truncated_at or 0)]
+        return cls(replicator, table_id, files, truncated_at, beyond)
+
+    def __bool__(self) -> bool:
+        return bool(self.files) or self.truncated_at is not None
+
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.files)
+
+    @property
+    def rescued(self) -> int:
+        return sum(file.rescued for file in self.files)
+
+    @property
+    def traits(self) -> Traits:
+        only_inserts = not any(file.updates or file.deletes for file in self.files)
+        return Traits(
+            inserts_only=only_inserts and not self.replicator.source.capabilities.may_redeliver,
+            left_out=any(file.left_out for file in self.files),
+            truncated=self.truncated_at is not None,
+        )
+
+    def events(self, spark: SparkSession, schema: Schema) -> DataFrame:
+        frames = []
+        for version, files in groupby(self.files, lambda file: file.schema_version):
+            written_in = self.replicator.store.schema(self.table_id, version)
+            paths = _paths(self.replicator, list(files))
+            frame = read_parquet(spark, paths, event_columns(written_in))
+            frames.append(frame if written_in == schema else conform(frame, written_in, schema))
+        if not frames:
+            return read_parquet(spark, [], event_columns(schema))
+        events = reduce(DataFrame.unionByName, frames)
+        if self.truncated_at is not None:
+            events = events.where(f"{SEQUENCE_COLUMN} > {self.truncated_at}")
+        if self.beyond:
+            unseen = ", ".join(map(str, (self.beyond.horizon, *self.beyond.unseen)))
+            events = events.where(
+                f"_transaction_id > {self.beyond.horizon} OR _transaction_id IN ({unseen})"
+            )
+        return events
+
+
+def copied_rows(
+    spark: SparkSession, copy: Copy, chunks: Sequence[Chunk], staged: Staged, schema: Schema
+) -> DataFrame:
+    """The whole table: the chunks, with the events that they lack folded in."""
+    replicator = staged.replicator
+    copied_in = replicator.store.schema(copy.table_id, copy.schema_version)
+
+    def read(later: bool) -> DataFrame:
+        part = [c for c in chunks if c.rows and (c.watermark != copy.watermark) == later]
+        # A file needs a column, and a table may have none.
+        rows = read_parquet(spark, _paths(replicator, part), {"_row": "boolean"} | copied_in.cells)
+        sequence = f"{copy.after}L AS {SEQUENCE_COLUMN}"
+        return rows.selectExpr(*copied_in.cells, sequence, f"{later} AS _later")
+
+    resumed = any(chunk.watermark != copy.watermark for chunk in chunks)
+    rows = read(later=False).unionByName(read(later=True)) if resumed else read(later=False)
+    if copied_in != schema:
+        rows = conform(rows, copied_in, schema)
+    events = staged.events(spark, schema) if staged else None
+    return fold(rows, events, schema, staged.traits, resumed)
+
+
+def _paths(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[Path]:
+    paths = [replicator.staging.locate(file.path, file.format) for file in files]
+    for path in paths:
+        if not path.exists():
+            raise InDoubtError("staging_lost", f"The staged file {path} is gone.")
+    return paths

@@ -1,0 +1,62 @@
+"""Keeps each replica under its table's present name."""
+
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.state.ledger import Ledger
+from cdc_assets.state.records import ReplicaRecord, TableRecord, View
+
+
+class Placement:
+    """A renamed replica is first set aside, so that tables can swap or take over names."""
+
+    def __init__(self, replicator: Replicator, ledger: Ledger) -> None:
+        self.replicator = replicator
+        self.target = replicator.target
+        self.ledger = ledger
+
+    def misplaced(self, view: View) -> list[TableRecord]:
+        return [
+            table
+            for table in view.tables.values()
+            if (record := view.replicas.get(table.table_id))
+            and record.placed_as
+            and table.standing != "unselected"
+            and (table.standing == "dropped" or record.moving_to or not self.is_placed(view, table))
+        ]
+
+    def is_placed(self, view: View, table: TableRecord) -> bool:
+        record = view.replicas.get(table.table_id)
+        return bool(record and record.placed_as == self._names(table) and not record.moving_to)
+
+    def set_aside(self, table: TableRecord) -> None:
+        record = self.replicator.store.replica(table.table_id)
+        if record.placed_as and record.placed_as[0] != self.replicator.config.target.url:
+            # Another target: the old one is left as it is, and the new one is audited.
+            self.ledger.place(table.table_id, "", None)
+            return
+        aside = record.moving_to or self.target.aside(record.location, table.table_id)
+        self._move(record, aside)
+        self.ledger.place(table.table_id, aside, None)
+
+    def place(self, table: TableRecord) -> None:
+        replicas = dict(self.replicator.store.view().replicas)
+        record = replicas.pop(table.table_id, None)
+        if record and record.moving_to:
+            # A move that was cut short may have been to a name that the table has since lost.
+            self._move(record, record.moving_to)
+            self.ledger.place(table.table_id, record.moving_to, None)
+            record = self.replicator.store.replica(table.table_id)
+        taken = [other.location for other in replicas.values()]
+        location = self.target.locate(table.schema_name, table.name, table.table_id, taken)
+        if record and record.location not in ("", location):
+            self._move(record, location)
+        self.ledger.place(table.table_id, location, self._names(table))
+
+    def _move(self, record: ReplicaRecord, location: str) -> None:
+        writer = self.replicator.writer(record.table_id)
+        written = self.target.inspect(record.location, writer, None)
+        if written and written.step is not None:
+            self.ledger.begin_move(record.table_id, location)
+            self.target.move(record.location, location)
+
+    def _names(self, table: TableRecord) -> tuple[str, ...]:
+        return (self.replicator.config.target.url, table.schema_name, table.name)

@@ -1,0 +1,75 @@
+"""Reads tables from the source, chunk by chunk, for a copy or for `verify`."""
+
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cdc_assets.model.errors import TransientError
+from cdc_assets.model.schema import Json
+from cdc_assets.model.source import CopyRequest, Snapshot
+from cdc_assets.replicator.chunks import ChunkTask
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.spark.engine import Engine
+from cdc_assets.staging.files import FORMAT, Staging
+from cdc_assets.state.records import Chunk, Copy, TableRecord
+
+_CHUNK_WAITS = (0.5, 1, 2, 4, 8)
+
+
+class Reading:
+    def __init__(self, replicator: Replicator, engine: Engine, staging: Staging) -> None:
+        self.replicator = replicator
+        self.engine = engine
+        self.staging = staging
+        self.stopping = threading.Event()
+
+    @property
+    def parallelism(self) -> int:
+        return self.replicator.config.copying.parallelism or min(self.engine.cores, 8)
+
+    def plan(self, snapshot: Snapshot, table: TableRecord, after: int) -> tuple[Copy, list[Json]]:
+        """A new copy. The snapshot must hold every event up to `after`."""
+        bounds = snapshot.plan(self.request(table.table_id, table.schema_version))
+        copy = Copy(
+            id=uuid.uuid4().hex,
+            table_id=table.table_id,
+            after=after,
+            watermark=snapshot.watermark,
+            schema_version=table.schema_version,
+            chunks=len(bounds),
+            began_at=time.time(),
+        )
+        return copy, bounds
+
+    def request(self, table_id: str, version: int, finished: Sequence[Json] = ()) -> CopyRequest:
+        schema = self.replicator.store.schema(table_id, version)
+        return CopyRequest(table_id, schema, self.replicator.config.copying.chunk_rows, finished)
+
+    def read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
+        """A chunk gives way to a session that it blocks, so it may take several tries."""
+        for wait in _CHUNK_WAITS:
+            with suppress(TransientError):
+                return self._read(snapshot, copy, bounds)
+            if self.stopping.wait(wait):
+                raise TransientError("stopped", "Stopped.", "Run it again.")
+        return self._read(snapshot, copy, bounds)
+
+    def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
+        request = self.request(copy.table_id, copy.schema_version)
+        rescue_cells = tuple(column.rescue for column in request.schema.columns if column.rescuable)
+        path = self.staging.chunk_path(copy.id)
+        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, rescue_cells)
+        tally = task.run_on(self.engine.session())
+        return Chunk(
+            path, FORMAT, bounds, snapshot.watermark, tally.rows, tally.rescued, tally.size
+        )
+
+
+def unsettled(table: TableRecord) -> TransientError:
+    return TransientError(
+        "open_transaction",
+        f"A transaction that writes to {table.full_name} has not ended, so it cannot be read yet.",
+        "Let it commit or end it. If it waits for a synchronous standby, bring that back.",
+    )

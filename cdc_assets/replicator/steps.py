@@ -1,0 +1,80 @@
+"""Numbers the writes to a replica, and keeps the state store and the target in agreement."""
+
+from dataclasses import dataclass
+
+from cdc_assets.model.errors import CdcError
+from cdc_assets.model.target import Diff, Step, Written
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.state.ledger import Ledger
+from cdc_assets.state.records import ReplicaRecord
+
+DISTURBED = "Something else has changed or restored the replica."
+MISSING = "The replica is no longer in the target."
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A replica, once the target has had its say."""
+
+    record: ReplicaRecord
+    open_steps: list[Step]
+    """Recorded, but not in the target. A stale writer may yet land one of them."""
+    next_number: int
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A recorded step, with what it will write."""
+
+    record: ReplicaRecord
+    step: Step
+    diff: Diff
+
+
+class Steps:
+    def __init__(self, replicator: Replicator, ledger: Ledger) -> None:
+        self.replicator = replicator
+        self.store = replicator.store
+        self.ledger = ledger
+
+    def audit(self, table_id: str) -> Audit:
+        """Finish a step that landed just before a crash, and notice what others have done."""
+        record = self.store.replica(table_id)
+        open_steps = self.store.open_steps(table_id)
+        written = self._inspect(record)
+        if written and written.step is None:
+            raise CdcError(
+                "foreign_table",
+                f"{record.location} holds a table that this replicator did not write.",
+                "Move it away or choose another target. If the state folder was lost, restore it.",
+            )
+        landed = written.step if written and written.step else 0
+        if written and any(step.number == landed for step in open_steps):
+            self.ledger.finish_step(table_id, landed, written.version, _doubt(record, written))
+        elif record.version is not None and record.doubt is None:
+            if written is None:
+                self.ledger.doubt(table_id, MISSING)
+            elif written.disturbed or landed != record.step:
+                self.ledger.doubt(table_id, DISTURBED)
+        numbers = (landed, record.step, *(step.number for step in open_steps))
+        still_open = [step for step in open_steps if step.number > landed]
+        return Audit(self.store.replica(table_id), still_open, max(numbers) + 1)
+
+    def commit(self, prepared: Prepared) -> None:
+        record, step = prepared.record, prepared.step
+        replica = self.replicator.replica(record, step.schema_version)
+        # Fails here, before Spark's work, if the lease has passed on meanwhile.
+        self.ledger.lease.check()
+        version = self.replicator.target.write(replica, prepared.diff, step)
+        from_scratch = step.kind == "copy" and prepared.diff.method == "overwrite"
+        written = None if from_scratch else self._inspect(record)
+        doubt = DISTURBED if written and written.disturbed else None
+        self.ledger.finish_step(record.table_id, step.number, version, doubt)
+
+    def _inspect(self, record: ReplicaRecord) -> Written | None:
+        writer = self.replicator.writer(record.table_id)
+        return self.replicator.target.inspect(record.location, writer, record.version)
+
+
+def _doubt(record: ReplicaRecord, written: Written) -> str | None:
+    return DISTURBED if written.disturbed and record.version is not None else None
