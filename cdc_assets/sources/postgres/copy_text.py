@@ -1,6 +1,7 @@
 """Reads a query's result as columns of text, through COPY."""
 
 import select
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,7 @@ _COPY = sql.SQL("COPY ({}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)")
 _END_OF_COPY = -1
 # TLS can hold bytes that the socket no longer shows, so no wait is for ever.
 _WAIT_MILLISECONDS = 100
+_GATHER_SECONDS = 0.001
 
 
 def read_text(
@@ -59,7 +61,10 @@ def _receive(pgconn: PGconn) -> None:
     """Wait here rather than in libpq, where neither a signal nor another thread would get in."""
     socket = select.poll()
     socket.register(pgconn.socket, select.POLLIN)
-    socket.poll(_WAIT_MILLISECONDS)
+    if not socket.poll(0):
+        # The server sends 8 kB at a time, and waking us for each slows both sides.
+        time.sleep(_GATHER_SECONDS)
+        socket.poll(_WAIT_MILLISECONDS)
     pgconn.consume_input()
 
 

@@ -17,7 +17,7 @@ from cdc_assets.sources.postgres.buffers import (
 )
 from cdc_assets.sources.postgres.moments import decode_moments
 
-_SAFE_DECIMAL_LENGTH = 38
+_DIGITS_IN_128_BITS = 38
 
 
 def decode_scalars(text: pa.StringArray, kind: pa.DataType) -> Decoded:
@@ -49,13 +49,19 @@ def _booleans(text: pa.StringArray) -> pa.BooleanArray:
 
 
 def _decimals(text: pa.StringArray, kind: pa.Decimal128Type) -> Decoded:
-    # Arrow's parser wraps around at 128 bits before it checks the precision.
-    long = np.diff(offsets_and_bytes(text)[0]) > _SAFE_DECIMAL_LENGTH
-    if long.any():
-        digits = pc.replace_substring(pc.ascii_ltrim(text.filter(long), "-0."), ".", "")
-        require(not as_mask(pc.greater(pc.binary_length(digits), kind.precision)).any())
     nan = as_mask(pc.equal(text, "NaN"))
-    return without(text, nan).cast(kind), nan
+    numbers = without(text, nan)
+    # Arrow checks the precision only after parsing and scaling, which wrap around at 128 bits.
+    # A short number with no exponent cannot get that far.
+    offsets, data = offsets_and_bytes(text)
+    has_exponent = ((data == ord("e")) | (data == ord("E"))).any()
+    doubtful = (np.diff(offsets) + kind.scale > _DIGITS_IN_128_BITS) | has_exponent
+    if doubtful.any():
+        whole = kind.precision - kind.scale
+        fitting = rf"^-?0?\d{{0,{whole}}}(\.\d{{0,{kind.scale}}})?$"
+        fits = pc.match_substring_regex(numbers.filter(doubtful), fitting)
+        require(pc.all(fits, min_count=0).as_py())
+    return numbers.cast(kind), nan
 
 
 def _bytes(text: pa.StringArray) -> pa.BinaryArray:
