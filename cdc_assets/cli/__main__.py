@@ -1,0 +1,3 @@
+from cdc_assets.cli import main
+
+main()

@@ -1,0 +1,119 @@
+"""`cdc-assets assess`."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from rich.text import Text
+
+from cdc_assets.cli.render import NO_TABLES
+from cdc_assets.cli.terminal import aligned, problem_text, show, show_json, spinner, text
+from cdc_assets.cli.units import counted
+from cdc_assets.model.events import TableInfo
+from cdc_assets.model.schema import Json
+from cdc_assets.model.source import Assessment
+from cdc_assets.replicator.assess import assess as assessment_of
+from cdc_assets.replicator.project import Project, Replicator
+
+_AT_ONCE = 32
+
+
+def assess(
+    config: Path | None, names: Sequence[str] | None, as_json: bool, *, columns: bool = True
+) -> int:
+    project = Project.load(config)
+    replicators = project.replicators(names)
+    with project.engine() as engine, spinner("Assessing"), ThreadPoolExecutor(_AT_ONCE) as pool:
+        assessments = list(pool.map(partial(assessment_of, engine=engine), replicators))
+    pairs = list(zip(replicators, assessments, strict=True))
+    if as_json:
+        show_json({"replicators": [_as_json(*pair) for pair in pairs]})
+    else:
+        for index, (replicator, assessment) in enumerate(pairs):
+            if index:
+                show()
+            _print_assessment(replicator, assessment, columns)
+    return int(not all(map(_is_ready, assessments)))
+
+
+def _is_ready(assessment: Assessment) -> bool:
+    return not (assessment.problems or any(table.refusal for table in assessment.tables))
+
+
+def _warnings(table: TableInfo) -> list[str]:
+    return [*table.warnings, *filter(None, [table.waiting])]
+
+
+def _columns(replicator: Replicator, table: TableInfo) -> list[dict[str, str]]:
+    names = replicator.target.column_names(table.schema)
+    return [
+        {
+            "name": column.name,
+            "source_type": column.source_type,
+            "replica_name": names[column.id],
+            "replica_type": column.type,
+        }
+        for column in table.schema.columns
+    ]
+
+
+def _as_json(replicator: Replicator, assessment: Assessment) -> Json:
+    return {
+        "name": replicator.name,
+        "ready": _is_ready(assessment),
+        "problems": [asdict(problem) for problem in assessment.problems],
+        "tables": [
+            {
+                "schema": table.schema_name,
+                "table": table.name,
+                "key": [column.name for column in table.schema.key_columns],
+                "refusal": asdict(table.refusal) if table.refusal else None,
+                "warnings": _warnings(table),
+                "columns": _columns(replicator, table),
+            }
+            for table in assessment.tables
+        ],
+    }
+
+
+def _print_assessment(replicator: Replicator, assessment: Assessment, columns: bool) -> None:
+    """What needs doing comes last, where a long list of tables cannot scroll it away."""
+    tables = {table.id: f"{table.schema_name}.{table.name}" for table in assessment.tables}
+    headings = aligned([(text(tables[t.id], "bold"), _key(t)) for t in assessment.tables])
+    for heading, table in zip(headings, assessment.tables, strict=True):
+        show(heading)
+        rows = [
+            (c["name"], c["source_type"], text("->", "dim"), c["replica_name"], c["replica_type"])
+            for c in (_columns(replicator, table) if columns else ())
+        ]
+        for line in aligned(rows):
+            show(line, indent=2)
+        for warning in _warnings(table):
+            show(text(warning, "yellow", lines=True), indent=2)
+    if tables:
+        show()
+    show(text(replicator.name, "bold"), ": ", _conclusion(assessment))
+    problems = [problem_text(problem) for problem in assessment.problems]
+    problems += [problem_text(t.refusal, tables[t.id]) for t in assessment.tables if t.refusal]
+    for problem in problems:
+        show()
+        show(problem, indent=2)
+
+
+def _key(table: TableInfo) -> Text:
+    if table.refusal:
+        return text("refused", "red")
+    key = ", ".join(column.name for column in table.schema.key_columns)
+    return text(f"key: {key}" if key else "no key; rows are matched on every column")
+
+
+def _conclusion(assessment: Assessment) -> Text:
+    tables = counted(len(assessment.tables), "table")
+    found = [counted(len(assessment.problems), "problem")] if assessment.problems else []
+    if refused := sum(table.refusal is not None for table in assessment.tables):
+        found.append(f"{refused:,} of {tables} refused")
+    if found:
+        return text(", ".join(found), "red")
+    return text(f"ready, {tables}", "green") if assessment.tables else text(NO_TABLES, "yellow")

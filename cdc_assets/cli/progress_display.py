@@ -1,0 +1,153 @@
+"""Shows what runs are doing: bars on a terminal, and otherwise a plain line now and then."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Column, Table
+from rich.text import Text
+
+from cdc_assets.cli.render import applied_changes
+from cdc_assets.cli.terminal import console, note, problem_text, text
+from cdc_assets.cli.units import counted, duration
+from cdc_assets.model.errors import CdcError
+from cdc_assets.replicator.run import Run
+from cdc_assets.replicator.status import Status, status
+
+_MOST_COPIES = 6
+_PLAIN_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class _Activity:
+    subject: str
+    detail: str
+    done: int = 0
+    total: int = 0
+
+
+class Display:
+    def __init__(self) -> None:
+        stderr = console(stderr=True)
+        self._live = None
+        if stderr.is_interactive:
+            self._live = Live(
+                console=stderr, transient=True, auto_refresh=False, redirect_stdout=False
+            )
+        self._interval = 0.5 if self._live else 1.0
+        self._spinner = Spinner("line", style="cyan", speed=0.25)
+        self._began = self._printed_at = time.monotonic()
+        self._due_at = self._began + self._interval
+        self._printed: list[_Activity] = []
+        self._told: dict[str, set[str]] = {}
+        self._backlog_from: dict[str, int] = {}
+
+    def __enter__(self) -> "Display":
+        if self._live:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    @property
+    def due_in(self) -> float:
+        return max(0.0, self._due_at - time.monotonic())
+
+    def ended(self, run: Run, *, last: bool) -> None:
+        # The others may follow the log for days, so this cannot wait for the summary.
+        if run.error and run.until.never and not last:
+            note(problem_text(run.error, run.replicator.name))
+
+    def refresh(self, runs: Sequence[Run]) -> None:
+        began = time.monotonic()
+        activities: list[_Activity] = []
+        for run in runs:
+            # The run meets the same failure, and reports it.
+            with suppress(CdcError):
+                found = status(run.replicator, ask_source=False)
+                self._tell(found.name, list(_notices(run, found)))
+                activities += self._activities(run, found)
+        now = time.monotonic()
+        # With many tables a look takes long, and it shares the interpreter with capture.
+        self._due_at = now + max(self._interval, 10 * (now - began))
+        if self._live:
+            self._live.update(self._bars(activities, now), refresh=True)
+        elif activities != self._printed and now - self._printed_at >= _PLAIN_SECONDS:
+            for activity in activities:
+                note(f"{activity.subject}: {activity.detail}")
+            self._printed, self._printed_at = activities, now
+
+    def _tell(self, name: str, notices: list[Text]) -> None:
+        """Each is told once for as long as it lasts."""
+        for notice in notices:
+            if notice.plain not in self._told.get(name, ()):
+                note(notice)
+        self._told[name] = {notice.plain for notice in notices}
+
+    def _activities(self, run: Run, found: Status) -> list[_Activity]:
+        if found.paused:
+            return [_Activity(found.name, "paused")]
+        activities = list(_copies(found))
+        backlog = sum(table.backlog for table in found.tables if table.state == "REPLICATING")
+        applied = sum(map(applied_changes, found.tables))
+        if backlog:
+            done = max(0, applied - self._backlog_from.setdefault(found.name, applied))
+            detail = f"{counted(backlog, 'change')} to apply"
+            activities.append(_Activity(found.name, detail, done, done + backlog))
+        else:
+            self._backlog_from.pop(found.name, None)
+        if activities:
+            return activities
+        if not (run.until.never and found.source.position):
+            return [_Activity(found.name, "reading the log" if found.tables else "connecting")]
+        rate = f"{found.changes_per_second:,g} changes/s"
+        return [_Activity(found.name, f"following {counted(len(found.tables), 'table')}, {rate}")]
+
+    def _bars(self, activities: list[_Activity], now: float) -> Table:
+        grid = Table.grid(*(Column(no_wrap=True) for _ in range(4)), padding=(0, 1))
+        for activity in activities:
+            subject, detail = text(activity.subject, "bold"), text(activity.detail)
+            bar = ProgressBar(activity.total, activity.done, width=20) if activity.total else ""
+            grid.add_row(self._spinner, subject, bar, detail)
+        grid.add_row("", text(duration(now - self._began), "dim"))
+        return grid
+
+
+def _copies(found: Status) -> Iterator[_Activity]:
+    copying = [table for table in found.tables if table.state == "SNAPSHOTTING"]
+    if not copying:
+        return
+    done = sum(table.state == "REPLICATING" for table in found.tables)
+    total = done + len(copying)
+    yield _Activity(found.name, f"{done:,} of {counted(total, 'table')} copied", done, total)
+    begun = [(table.full_name, table.copy) for table in copying if table.copy]
+    begun.sort(key=lambda pair: not pair[1].chunks_done)
+    for name, copy in begun[:_MOST_COPIES]:
+        rows = counted(copy.rows, "row")
+        detail = f"{rows} read, chunk {copy.chunks_done + 1:,} of {copy.chunks:,}"
+        if copy.chunks_done >= copy.chunks:
+            detail = f"writing {rows}"
+        # Writing the replica counts as one more chunk, so that a full bar means done.
+        yield _Activity(f"{found.name} {name}", detail, copy.chunks_done, copy.chunks + 1)
+
+
+def _notices(run: Run, found: Status) -> Iterator[Text]:
+    if run.waiting:
+        holder = run.store.holder()
+        who = f" (process {holder.pid} on {holder.host})" if holder else ""
+        yield text(f"{found.name}: another process is replicating it{who}. Waiting for that one.")
+    if found.paused:
+        yield text(f"{found.name}: paused. Changes are staged, but not applied.", "yellow")
+    for table in found.tables:
+        subject = f"{found.name} {table.full_name}"
+        # A run that ends leaves these to its summary, unless they may be what holds it up.
+        if run.until.never or table.state == "SNAPSHOTTING":
+            yield from (text(f"{subject}: {warning}", "yellow") for warning in table.warnings)
+        if run.until.never and table.error:
+            yield problem_text(table.error, subject)

@@ -1,0 +1,28 @@
+"""Turns Ctrl-C and SIGTERM into an orderly exit."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+
+class Interrupted(SystemExit):
+    """Its code is the shell's for that signal: 130 or 143."""
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise Interrupted(128 + number)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Does nothing off the main thread, which alone may handle signals."""
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    before = {number: signal.signal(number, _interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

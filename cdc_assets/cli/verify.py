@@ -1,0 +1,64 @@
+"""`cdc-assets verify`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from cdc_assets.cli.render import print_verdicts
+from cdc_assets.cli.signals import interruptible
+from cdc_assets.cli.terminal import problem_text, show, show_json, spinner, text
+from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.schema import Json
+from cdc_assets.replicator.project import Project, Replicator
+from cdc_assets.replicator.verify import Verdict
+from cdc_assets.replicator.verify import verify as verdicts_of
+from cdc_assets.spark.engine import Engine
+
+
+@dataclass(frozen=True)
+class _Report:
+    name: str
+    verdicts: list[Verdict] = field(default_factory=list)
+    error: Problem | None = None
+
+    @property
+    def equal(self) -> bool:
+        return self.error is None and all(verdict.equal for verdict in self.verdicts)
+
+    def as_json(self) -> Json:
+        return {
+            "name": self.name,
+            "equal": self.equal,
+            "error": asdict(self.error) if self.error else None,
+            "tables": [asdict(verdict) | {"equal": verdict.equal} for verdict in self.verdicts],
+        }
+
+
+def verify(config: Path | None, names: Sequence[str] | None, as_json: bool, verbose: bool) -> int:
+    project = Project.load(config)
+    replicators = project.replicators(names)
+    reports = []
+    with interruptible(), project.engine(verbose=verbose) as engine:
+        for replicator in replicators:
+            reports.append(_check(replicator, engine))
+            if not as_json:
+                _print_report(reports[-1])
+    if as_json:
+        show_json({"replicators": [report.as_json() for report in reports]})
+    return int(not all(report.equal for report in reports))
+
+
+def _check(replicator: Replicator, engine: Engine) -> _Report:
+    try:
+        with spinner(f"Comparing {replicator.name} with its source"):
+            return _Report(replicator.name, verdicts_of(replicator, engine))
+    except CdcError as error:
+        return _Report(replicator.name, error=error.problem)
+
+
+def _print_report(report: _Report) -> None:
+    if report.error:
+        show(text(report.name, "bold"), ": ", text("could not check", "yellow"))
+        show(problem_text(report.error), indent=2)
+    else:
+        print_verdicts(report.name, report.verdicts)
