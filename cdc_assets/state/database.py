@@ -2,8 +2,9 @@
 
 import json
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -105,12 +106,20 @@ class Database:
             with self._transaction("BEGIN") as connection:
                 current = self._format(connection) == FORMATS[-1]
             if not current:
+                self._switch_to_wal()
                 with self._transaction("BEGIN IMMEDIATE") as connection:
                     self._format(connection)
                     _upgrade(connection)
-                with self._transaction("PRAGMA journal_mode = WAL"):
-                    pass
             self._current = True
+
+    def _switch_to_wal(self) -> None:
+        # Unlike other statements, this one fails at once if another process holds a lock.
+        for _ in range(100):
+            with suppress(TransientError), self._transaction("PRAGMA journal_mode = WAL"):
+                return
+            time.sleep(0.05)
+        with self._transaction("PRAGMA journal_mode = WAL"):
+            pass
 
     def _format(self, connection: Connection) -> str | None:
         if not inspect(connection).has_table("alembic_version"):
