@@ -18,7 +18,7 @@ app = typer.Typer(
 
 Names = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[NAME]...", help="Replicators. Default: all.", show_default=False),
+    typer.Argument(metavar="NAME", help="Replicators. Default: all.", show_default=False),
 ]
 ConfigFile = Annotated[
     Path | None,
@@ -95,7 +95,7 @@ def _assess(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """Check settings, grants, tables and columns. Changes nothing."""
+    """Check settings, grants and tables, changing nothing."""
     from cdc_assets.cli.assess import assess
 
     _exit_with(lambda: assess(config, names, as_json), verbose)

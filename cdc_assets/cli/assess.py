@@ -20,10 +20,11 @@ from cdc_assets.replicator.project import Project, Replicator
 _AT_ONCE = 32
 
 
-def assess(
-    config: Path | None, names: Sequence[str] | None, as_json: bool, *, columns: bool = True
-) -> int:
-    project = Project.load(config)
+def assess(config: Path | None, names: Sequence[str] | None, as_json: bool) -> int:
+    return report(Project.load(config), names, as_json, columns=True)
+
+
+def report(project: Project, names: Sequence[str] | None, as_json: bool, *, columns: bool) -> int:
     replicators = project.replicators(names)
     with project.engine() as engine, spinner("Assessing"), ThreadPoolExecutor(_AT_ONCE) as pool:
         assessments = list(pool.map(partial(assessment_of, engine=engine), replicators))

@@ -1,5 +1,6 @@
 """The keys of `cdc.yaml`."""
 
+import math
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,7 +30,7 @@ _BYTES |= {"kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 def _quantity(value: Any, units: dict[str, Any], example: str) -> Any:
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
         return value
     found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", str(value).strip().lower())
     if not found or (found[2] and found[2] not in units):
@@ -42,7 +43,10 @@ def resolve_folder(value: Any, info: ValidationInfo) -> Path:
         raise ValueError("expected a folder")
     if scheme_of(str(value)) != "file":
         raise ValueError("a URL is not built yet; give a folder")
-    path = Path(str(value).removeprefix("file://")).expanduser()
+    try:
+        path = Path(str(value).removeprefix("file://")).expanduser()
+    except RuntimeError:
+        raise ValueError("its ~ names no user's home folder") from None
     return Path((info.context or {}).get("folder", "."), path).resolve()
 
 

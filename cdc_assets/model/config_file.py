@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -17,29 +18,47 @@ from cdc_assets.model.errors import ConfigError
 
 Place = tuple[str | int, ...]
 
-_VARIABLE = re.compile(r"\$\{(?:secure\((?P<secure>\w[\w.-]*)\)|(?P<plain>\w+))\}")
-_BEFORE_PASSWORD = re.compile(r"[\w+.-]+://[^:/@]*:")
+VARIABLE = re.compile(r"\$\{(?:secure\((?P<secure>\w[\w.-]*)\)|(?P<plain>\w+))\}")
+_BEFORE_PASSWORD = re.compile(r"[\w+.-]+://(?:[^:/@]*:|.*[?&]\w*(?:password|secret|_key)=)")
+_REASONS = {
+    "model_type": "expected a mapping",
+    "dict_type": "expected a mapping",
+    "tuple_type": "expected a list",
+    "string_type": "expected text, so put it in quotes",
+    "too_short": "expected at least one",
+}
 
 
 def config_path(path: str | os.PathLike[str] | None = None) -> Path:
     return Path(path or os.environ.get("CDC_CONFIG") or "cdc.yaml").absolute()
 
 
-def load_config(path: str | os.PathLike[str] | None = None, *, connect: bool = True) -> Config:
-    """With `connect` false no source will be used, so its variables need not be set."""
-    return _File(config_path(path), connect).load()
+def load_config(
+    path: str | os.PathLike[str] | None = None,
+    *,
+    connect: bool = True,
+    variables: Mapping[str, str] | None = None,
+) -> Config:
+    """With `connect` false no source will be used, so its variables need not be set.
+
+    `variables` override the environment's.
+    """
+    return _File(config_path(path), connect, {**os.environ, **(variables or {})}).load()
 
 
 class _File:
-    def __init__(self, path: Path, connect: bool) -> None:
+    def __init__(self, path: Path, connect: bool, variables: Mapping[str, str]) -> None:
         self.path = path
         self.connect = connect
+        self.variables = variables
         self.lines: dict[Place, int] = {}
 
     def load(self) -> Config:
         content = self._expand(self._parse(), ())
         if not isinstance(content, dict):
-            raise self._error((), "expected a mapping with `replicators`.", "Run `cdc-assets init`.")
+            raise self._error(
+                (), "expected a mapping with `replicators`.", "Run `cdc-assets init`."
+            )
         try:
             return Config.model_validate(content, context={"folder": self.path.parent})
         except ValidationError as error:
@@ -76,6 +95,13 @@ class _File:
                 inner = (*place, str(key.value))
                 repeated = inner in self.lines
                 self.lines[inner] = key.start_mark.line + 1
+                # In {password: a,b} and {password:a}, YAML takes part of the secret for a key.
+                if node.flow_style and value.start_mark.index == value.end_mark.index:
+                    raise ConfigError(
+                        "bad_config",
+                        f"{self.path}, line {self.lines[inner]}: a key has no value.",
+                        "Put a space after each key's colon, and quote values with a comma.",
+                    )
                 if repeated:
                     raise self._error(inner, f"`{key.value}` is given twice.", "Keep one of them.")
                 self._index(value, inner)
@@ -94,17 +120,24 @@ class _File:
             is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
             return quote(text, safe="") if is_password else text
 
-        if not self.connect and place[2:3] == ("source",) and _VARIABLE.search(value):
+        if not self.connect and place[2:3] == ("source",) and VARIABLE.search(value):
             return "postgresql://unused" if place[-1] == "url" else None
-        return _VARIABLE.sub(substitute, value)
+        return VARIABLE.sub(substitute, value)
 
     def _variable(self, found: re.Match[str], place: Place) -> str:
         name = found["secure"] or found["plain"]
-        if name in os.environ:
-            return os.environ[name]
+        if name in self.variables:
+            return self.variables[name]
         folder = os.environ.get("CDC_SECRETS_DIR")
-        if found["secure"] and folder and Path(folder, name).is_file():
-            return Path(folder, name).read_text(encoding="utf-8").rstrip("\r\n")
+        if found["secure"] and folder:
+            file = Path(folder, name)
+            try:
+                return file.read_text(encoding="utf-8").rstrip("\r\n")
+            except FileNotFoundError:
+                pass
+            except (OSError, UnicodeError):
+                remedy = "Make it a UTF-8 file that this user may read."
+                raise self._error(place, f"cannot read {file}.", remedy) from None
         other_way = f", or put a file named {name} in $CDC_SECRETS_DIR" if found["secure"] else ""
         raise self._error(place, f"the variable {name} is not set.", f"Export it{other_way}.")
 
@@ -117,12 +150,13 @@ class _File:
                 return self._error(place, f"`{cause.key}` is not built yet.", "Remove that key.")
             nearest = get_close_matches(cause.key, cause.known, n=1, cutoff=0)[0]
             remedy = f"Did you mean `{nearest}`? The keys here are: {', '.join(cause.known)}."
-            return self._error(place, f"unknown key `{cause.key}`.", remedy)
+            # Anything but a word may be a value that has slipped into a key's place.
+            quoted = f" `{cause.key}`" if re.fullmatch(r"[\w.-]+", cause.key) else ""
+            return self._error(place, f"unknown key{quoted}.", remedy)
         key = ".".join(map(str, place))
         if error["type"] == "missing":
             return self._error(place, f"`{key}` is missing.", "Add that key.")
-        expected = {"model_type": "a mapping", "tuple_type": "a list"}.get(error["type"])
-        reason = f"expected {expected}" if expected else cause or error["msg"]
+        reason = _REASONS.get(error["type"]) or cause or error["msg"].replace("Input", "it", 1)
         return self._error(place, f"`{key}`: {reason}.", "Correct that value.")
 
     def _error(self, place: Place, message: str, remedy: str) -> ConfigError:
