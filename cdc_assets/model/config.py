@@ -124,17 +124,17 @@ class TablesConfig(Section):
 
 
 class BatchConfig(Section):
-    max_changes: int = Field(1_000_000, gt=0)
-    max_bytes: Bytes = Field(256 * 2**20, gt=0)
-    interval: Seconds = Field(1.0, gt=0)
+    max_changes: int = Field(default=1_000_000, gt=0)
+    max_bytes: Bytes = Field(default=256 * 2**20, gt=0)
+    interval: Seconds = Field(default=1.0, gt=0)
 
 
 class CopyConfig(Section):
     planned = ("max_rows_per_second",)
 
     mode: Literal["initial"] = "initial"
-    chunk_rows: int = Field(500_000, gt=0)
-    parallelism: int | None = Field(None, gt=0)
+    chunk_rows: int = Field(default=500_000, gt=0)
+    parallelism: int | None = Field(default=None, gt=0)
 
     @field_validator("mode", mode="before")
     @classmethod
@@ -159,7 +159,7 @@ class ReplicatorConfig(Section):
     tables: TablesConfig = TablesConfig()
     batch: BatchConfig = BatchConfig()
     # Every pydantic model has a method named `copy`.
-    copying: CopyConfig = Field(CopyConfig(), alias="copy")
+    copying: CopyConfig = Field(default=CopyConfig(), alias="copy")
     _name: str = ""
 
     @property
@@ -182,8 +182,8 @@ class ReplicatorConfig(Section):
 class Config(Section):
     planned = ("alerts",)
 
-    state: Folder = Field(Path(".cdc"), validate_default=True)
-    staging: Folder = Field(Path(".cdc/staging"), validate_default=True)
+    state: Folder = Field(default=Path(".cdc"), validate_default=True)
+    staging: Folder = Field(default=Path(".cdc/staging"), validate_default=True)
     spark: SparkConfig = SparkConfig()
     replicators: dict[str, ReplicatorConfig] = Field(min_length=1)
 
