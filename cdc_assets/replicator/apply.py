@@ -32,7 +32,10 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
         # A number stands for one range for ever, so whoever lands it writes the same.
         return record, audit.open_steps[0]
     if record.schema_version < table.schema_version:
-        step, rescued = Step(audit.next_number, "reshape", applied, applied, table.schema_version), 0
+        step, rescued = (
+            Step(audit.next_number, "reshape", applied, applied, table.schema_version),
+            0,
+        )
     elif staged := Staged.between(steps.replicator, table.table_id, applied, through):
         step = Step(audit.next_number, "merge", applied, through, record.schema_version)
         rescued = staged.rescued

@@ -30,7 +30,9 @@ class CutTables(Mapping[str, "DataFrame"]):
         self._spark = spark
         self._target = replicator.target
         replicas = replicator.store.view().replicas
-        entries = sorted((entry.name or "", id_, entry.version) for id_, entry in cut.entries.items())
+        entries = sorted(
+            (entry.name or "", id_, entry.version) for id_, entry in cut.entries.items()
+        )
         self._versions = {
             name: (replicas[id_].location, version)
             for name, id_, version in entries

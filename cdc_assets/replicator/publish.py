@@ -16,8 +16,9 @@ def outdated(replicator: Replicator, copy: Copy, table: TableRecord) -> bool:
     if not table.flowing or table.last_doubt > copy.after:
         return True
     copied_in = replicator.store.schema(table.table_id, copy.schema_version)
-    # The snapshot may hold writes to a column that the chunks did not ask for.
-    return not replicator.store.schema(table.table_id, table.schema_version).ids <= copied_in.ids
+    now = replicator.store.schema(table.table_id, table.schema_version)
+    # The snapshot may hold values in a column that the chunks did not ask for, or had no room for.
+    return not now.cells.items() <= copied_in.cells.items()
 
 
 def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> None:

@@ -126,7 +126,9 @@ class Writer:
             table.table_id: CutEntry(table.full_name, self._version_at(view, table, through))
             for table in view.selected
         }
-        if not through or (self.cut and (self.cut.sequence, self.cut.entries) == (through, entries)):
+        if not through or (
+            self.cut and (self.cut.sequence, self.cut.entries) == (through, entries)
+        ):
             return False
         self.cut = self.ledger.record_cut(self.cut, through, entries)
         return True

@@ -124,7 +124,9 @@ class Database:
     def _format(self, connection: Connection) -> str | None:
         if not inspect(connection).has_table("alembic_version"):
             return None
-        found: str = connection.execute(text("SELECT version_num FROM alembic_version")).scalar_one()
+        found: str = connection.execute(
+            text("SELECT version_num FROM alembic_version")
+        ).scalar_one()
         if found not in FORMATS:
             raise CdcError(
                 "newer_state",

@@ -97,7 +97,9 @@ class Ledger:
             transaction.insert(t.cuts, number=number, sequence=sequence, **point)
             for table_id, entry in (entries | gone).items():
                 if before.get(table_id) != entry:
-                    transaction.insert(t.cut_entries, table_id=table_id, cut=number, **asdict(entry))
+                    transaction.insert(
+                        t.cut_entries, table_id=table_id, cut=number, **asdict(entry)
+                    )
         return Cut(number, sequence, batch.source_offset, batch.source_time, entries)
 
     def _set(self, table_id: str, **values: Any) -> None:

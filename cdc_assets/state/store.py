@@ -51,7 +51,9 @@ class Store:
             replicator = fetch(connection, ReplicatorRecord, self._rows(t.replicators))
             tables = fetch(connection, TableRecord, self._rows(t.source_tables))
             replicas = fetch(connection, ReplicaRecord, self._rows(t.replicas))
-            requested = frozenset(row.table_id for row in connection.execute(self._rows(t.requests)))
+            requested = frozenset(
+                row.table_id for row in connection.execute(self._rows(t.requests))
+            )
         return View(
             replicator[0] if replicator else ReplicatorRecord(),
             {table.table_id: table for table in tables},

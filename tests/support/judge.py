@@ -28,7 +28,7 @@ SPARK_TYPES = {
     "timestamp": "timestamp_ntz",
     "timestamptz": "timestamp",
 }
-CHARACTER_TYPES = {"text", "varchar", "bpchar"}
+CHARACTER_TYPES = {"text", "varchar", "bpchar", "name"}
 # Casting to one of these rounds or cuts, which would hide a difference.
 LOSSY_CASTS = {"money", "name", "char"}
 SESSION = {

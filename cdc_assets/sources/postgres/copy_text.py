@@ -23,7 +23,7 @@ def read_text(
     connection: psycopg.Connection[Any],
     query: sql.Composable,
     columns: int,
-    piece_bytes: int = 32 * 2**20,
+    piece_bytes: int = 8 * 2**20,
 ) -> Iterator[list[pa.StringArray]]:
     """Yield `columns + 1` arrays for each piece of about `piece_bytes`, and nothing for no rows.
 

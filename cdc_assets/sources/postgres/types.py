@@ -62,6 +62,7 @@ class TypeInfo:
     """The label of every enum value that may be part of a value, by its oid in `pg_enum`."""
     shape: str
     """Changes when a composite type that is part of this one gains, loses or retypes a field."""
+    is_enum: bool = False
 
 
 class _Type(NamedTuple):
@@ -128,6 +129,7 @@ def _describe(types: dict[int, _Type], oid: int, typmod: int) -> TypeInfo:
             for part in reached
             if (attributes := types[part].attributes) is not None
         ),
+        is_enum=bool(types[base].labels),
     )
 
 

@@ -1,0 +1,107 @@
+"""Frames pgoutput's messages (protocol 1), many at a time."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import numpy.typing as npt
+
+Numbers = npt.NDArray[np.int64]
+Mask = npt.NDArray[np.bool_]
+
+EPOCH = 946_684_800
+"""PostgreSQL counts time from the year 2000."""
+BEGIN, COMMIT, RELATION, TRUNCATE, INSERT, UPDATE, DELETE, KEEPALIVE = b"BCRTIUDk"
+
+# Each message comes wrapped in a tag, two positions and a clock, and then its own tag.
+_WRAPPER = 25
+BODY = _WRAPPER + 1
+# Lets every message be read as if it were of the longest kind.
+_PADDING = bytes(64)
+
+
+class RelationColumn(NamedTuple):
+    name: str
+    type: int
+    in_identity: bool
+
+
+@dataclass(frozen=True)
+class Relation:
+    oid: int
+    is_full: bool
+    columns: tuple[RelationColumn, ...]
+
+
+class Messages:
+    def __init__(self, data: bytes | bytearray, starts: Numbers, sizes: Numbers) -> None:
+        self.data = data
+        self.starts = starts
+        self.sizes = sizes
+        self.bytes = np.frombuffer(data, np.uint8)
+
+    @classmethod
+    def received(cls, data: bytearray, sizes: Sequence[int]) -> Self:
+        data += _PADDING
+        lengths = np.array(sizes, np.int64)
+        return cls(data, np.cumsum(lengths) - lengths, lengths)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Messages"]) -> Self:
+        spans = (memoryview(p.data)[p.starts[0] : p.starts[-1] + p.sizes[-1]] for p in parts)
+        sizes = np.concatenate([part.sizes for part in parts])
+        return cls(b"".join((*spans, _PADDING)), np.cumsum(sizes) - sizes, sizes)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, span: slice) -> "Messages":
+        return Messages(self.data, self.starts[span], self.sizes[span])
+
+    @cached_property
+    def kinds(self) -> npt.NDArray[np.uint8]:
+        tags = self.bytes[self.starts]
+        return np.where(tags == KEEPALIVE, tags, self.bytes[self.starts + _WRAPPER])
+
+    @cached_property
+    def is_row(self) -> Mask:
+        mask: Mask = (self.kinds == INSERT) | (self.kinds == UPDATE) | (self.kinds == DELETE)
+        return mask
+
+    def numbers(self, places: Numbers, kind: str) -> Numbers:
+        """The big-endian numbers of that numpy type which start at those bytes."""
+        dtype = np.dtype(f">{kind}")
+        count = len(self.data) - dtype.itemsize + 1
+        overlapping: npt.NDArray[Any] = np.ndarray((count,), dtype, self.data, strides=(1,))
+        return overlapping[places].astype(np.int64)
+
+    def pauses(self, in_transaction: bool) -> tuple[Numbers, Numbers, bool]:
+        """Where reading could stop, the position to resume from, and if a transaction is left open."""
+        is_commit = self.kinds == COMMIT
+        depth = in_transaction + np.cumsum(self.kinds == BEGIN) - np.cumsum(is_commit)
+        indexes = np.flatnonzero(is_commit | ((self.kinds == KEEPALIVE) & (depth == 0)))
+        places = self.starts[indexes] + np.where(is_commit[indexes], BODY + 9, 1)
+        return indexes, self.numbers(places, "i8"), bool(depth[-1])
+
+    def relation(self, index: int) -> Relation:
+        place = int(self.starts[index]) + BODY
+        [oid] = struct.unpack_from(">I", self.data, place)
+        place = self.data.index(0, self.data.index(0, place + 4) + 1) + 1
+        identity, count = struct.unpack_from(">cH", self.data, place)
+        place += 3
+        columns = []
+        for _ in range(count):
+            end = self.data.index(0, place + 1)
+            name = self.data[place + 1 : end].decode()
+            [type_oid] = struct.unpack_from(">I", self.data, end + 1)
+            columns.append(RelationColumn(name, type_oid, bool(self.data[place] & 1)))
+            place = end + 9
+        return Relation(oid, identity == b"f", tuple(columns))
+
+    def truncated(self, index: int) -> tuple[int, ...]:
+        place = int(self.starts[index]) + BODY
+        [count] = struct.unpack_from(">I", self.data, place)
+        return struct.unpack_from(f">{count}I", self.data, place + 5)

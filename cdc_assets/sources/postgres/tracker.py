@@ -1,0 +1,174 @@
+"""Follows the catalogue, since PostgreSQL logs no DDL, and publishes the tables that it finds."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from pydantic import TypeAdapter
+
+from cdc_assets.model.config import TablesConfig
+from cdc_assets.model.errors import Problem, TransientError
+from cdc_assets.model.events import TableInfo
+from cdc_assets.model.schema import Json
+from cdc_assets.model.source import Watermark
+from cdc_assets.sources.postgres.catalogue import Part, Table, list_tables, read_tables
+from cdc_assets.sources.postgres.connection import one
+from cdc_assets.sources.postgres.drift import doubt_between
+from cdc_assets.sources.postgres.positions import parse_lsn, parse_snapshot
+from cdc_assets.sources.postgres.publication import Publication, is_published
+from cdc_assets.sources.postgres.support import describe, to_publish
+from cdc_assets.sources.postgres.tracked import Tracked
+
+MEMORY = TypeAdapter(Tracked)
+
+_PATIENCE_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Update:
+    tracked: Tracked
+    doubt: str | None
+
+
+@dataclass(frozen=True)
+class Removal:
+    oid: int
+    standing: Literal["dropped", "unselected"]
+
+
+@dataclass
+class _Wait:
+    since: float
+    next_try: float = 0.0
+
+
+class Tracker:
+    def __init__(
+        self, publication: Publication, selection: TablesConfig, memories: Mapping[str, Json]
+    ) -> None:
+        self.publication = publication
+        self.connection = publication.connection
+        self.selection = selection
+        self.token: str | None = None
+        """The publication's, once the log is followed. Until then nothing is published."""
+        self.tables = {int(id_): MEMORY.validate_python(memory) for id_, memory in memories.items()}
+        self.leaves: dict[int, tuple[int, Part]] = {}
+        """The root and the description of each followed leaf."""
+        self.seen = Watermark(0)
+        """The transactions whose DDL the last look at the catalogue holds."""
+        self._waits: dict[int, _Wait] = {}
+        self._tidy = False
+
+    @property
+    def wants_log(self) -> bool:
+        return any(not tracked.info.refusal for tracked in self.tables.values())
+
+    def follow(self, token: str, *, anew: bool) -> None:
+        self.token, self._tidy = token, False
+        if anew:
+            self.tables = {oid: replace(t, floor=None) for oid, t in self.tables.items()}
+
+    def refresh(self, offset: int) -> list[Update | Removal]:
+        """What has changed since the last look. The log has been read up to `offset`."""
+        if self._tidy and not self._waits and self._snapshot() == self.seen:
+            return []
+        known = {oid: tracked.table for oid, tracked in self.tables.items()}
+        listed, tables = self._look(known)
+        if self.token and (tables != known or self._waits or not self._tidy):
+            self._publish(tables)
+            listed, tables = self._look(tables)
+            self._tidy &= all(is_published(t) or self._info(t).refusal for t in tables.values())
+        position = self._position()
+        news: list[Update | Removal] = [
+            Removal(oid, "unselected" if oid in listed else "dropped")
+            for oid in self.tables.keys() - tables.keys()
+        ]
+        updates = [u for table in tables.values() if (u := self._update(table, position, offset))]
+        self.tables = {oid: self.tables[oid] for oid in tables if oid in self.tables}
+        self.tables |= {update.tracked.table.root.oid: update.tracked for update in updates}
+        self.leaves = {
+            leaf.oid: (oid, leaf)
+            for oid, tracked in self.tables.items()
+            for leaf in tracked.table.leaves
+            if tracked.floor is not None
+        }
+        return [*news, *updates]
+
+    def doubt(self, oid: int, reason: str) -> Update:
+        """Give up on the log's account of the table so far."""
+        self.tables[oid] = replace(self.tables[oid], floor=self._position())
+        return Update(self.tables[oid], reason)
+
+    def _look(self, known: dict[int, Table]) -> tuple[dict[int, bool], dict[int, Table]]:
+        with self.connection.transaction():
+            self.connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            self.seen = self._snapshot()
+            if self.token and self.publication.token() != self.token:
+                raise TransientError(
+                    "publication_changed",
+                    f"The publication {self.publication.name} was dropped or altered.",
+                    "It is made again, and every table is copied again.",
+                )
+            listed = list_tables(self.connection, self.selection)
+            selected = [oid for oid, is_selected in listed.items() if is_selected]
+            return listed, read_tables(self.connection, selected, self.publication.name, known)
+
+    def _publish(self, tables: dict[int, Table]) -> None:
+        wanted = {oid: table for oid, table in tables.items() if not self._info(table).refusal}
+        members = {part.oid for table in wanted.values() for part in to_publish(table)}
+        # First, since a table that has lost its identity cannot be updated while it is published.
+        self._tidy = self.publication.keep_only(members)
+        waits, self._waits = self._waits, {}
+        for oid, table in wanted.items():
+            if is_published(table):
+                continue
+            wait = waits.get(oid) or _Wait(time.monotonic())
+            if time.monotonic() >= wait.next_try:
+                if self.publication.add(table):
+                    continue
+                # Each try holds the table's writers up for a moment, so they grow rarer.
+                now = time.monotonic()
+                wait.next_try = now + min(0.5 + (now - wait.since) / 2, 10)
+            self._waits[oid] = wait
+
+    def _info(self, table: Table) -> TableInfo:
+        old = self.tables.get(table.root.oid)
+        if old and old.table == table and old.floor is not None:
+            return old.info
+        return describe(table, self.connection)
+
+    def _update(self, table: Table, position: int, offset: int) -> Update | None:
+        oid, info = table.root.oid, self._info(table)
+        old = self.tables.get(oid)
+        if not info.refusal and not (self.token and is_published(table)):
+            info = self._unpublished(oid, info)
+        if info.refusal or info.waiting:
+            tracked = Tracked(table, info, None)
+            if old == tracked:
+                return None
+            return Update(tracked, "It is not in the log." if old and old.floor else None)
+        if old is None or old.floor is None:
+            return Update(Tracked(table, info, position), "The log does not have its earlier rows.")
+        if old.table == table:
+            return None
+        doubt = doubt_between(old.table, table)
+        history = old.history_with(table, position, offset)
+        return Update(Tracked(table, info, position if doubt else old.floor, history), doubt)
+
+    def _unpublished(self, oid: int, info: TableInfo) -> TableInfo:
+        reason = f"{info.schema_name}.{info.name} cannot be published while a transaction holds it."
+        wait = self._waits.get(oid)
+        if wait is None:
+            return replace(info, waiting="It is about to be published.")
+        if time.monotonic() - wait.since < _PATIENCE_SECONDS:
+            return replace(info, waiting=reason)
+        remedy = "End the long transaction; pg_locks names it. The table then follows by itself."
+        return replace(info, refusal=Problem("table_busy", reason, remedy))
+
+    def _snapshot(self) -> Watermark:
+        return parse_snapshot(one(self.connection, "SELECT pg_current_snapshot()::text")[0])
+
+    def _position(self) -> int:
+        """Past the commit of everything that has been seen."""
+        return parse_lsn(one(self.connection, "SELECT pg_current_wal_insert_lsn()::text")[0])
