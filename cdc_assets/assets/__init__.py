@@ -1,0 +1,1 @@
+"""The assets, and the definitions that gather everything Dagster loads."""

@@ -1,0 +1,56 @@
+"""Everything that Dagster loads. Building it reads the state store, and connects to nothing."""
+
+import os
+from typing import TYPE_CHECKING
+
+from dagster import Definitions, DynamicPartitionsDefinition
+
+from cdc_assets.assets.resnapshot import resnapshot_asset
+from cdc_assets.assets.tables import table_assets
+from cdc_assets.model.config_file import config_path
+from cdc_assets.ops.microbatch import microbatch_job
+from cdc_assets.ops.outline import Outline, outlines
+from cdc_assets.ops.replicate import replicate_job
+from cdc_assets.replicator.project import Project
+from cdc_assets.resources.handle import Handle
+from cdc_assets.resources.spark import default_spark
+from cdc_assets.sensors.capture import capture_sensor
+from cdc_assets.sensors.changes import changes_sensor
+
+if TYPE_CHECKING:
+    from dagster import ResourceDefinition
+    from dagster_pyspark import LazyPySparkResource, PySparkResource
+
+    Spark = PySparkResource | LazyPySparkResource | ResourceDefinition
+
+
+def build_definitions(
+    config: str | os.PathLike[str] | None = None, *, spark: "Spark | None" = None
+) -> Definitions:
+    """The assets, jobs and sensors of every replicator in `config`.
+
+    `config` defaults to $CDC_CONFIG, then ./cdc.yaml. `spark` is a dagster-pyspark resource to
+    use in place of ours; its session must be set up for Delta Lake.
+
+        defs = Definitions.merge(build_definitions("cdc.yaml"), my_definitions)
+    """
+    path = config_path(config)
+    project = Project.load(path, connect=False)
+    try:
+        tables = {replicator.name: outlines(replicator) for replicator in project.replicators()}
+    finally:
+        project.database.close()
+    return Definitions.merge(
+        *(_definitions(Handle(path, name), tables[name], spark) for name in tables)
+    )
+
+
+def _definitions(handle: Handle, tables: list[Outline], spark: "Spark | None") -> Definitions:
+    partitions = DynamicPartitionsDefinition(name=f"{handle.name}_tables")
+    loop = replicate_job(handle)
+    return Definitions(
+        assets=[*table_assets(handle, tables), resnapshot_asset(handle, partitions)],
+        jobs=[loop, microbatch_job(handle)],
+        sensors=[changes_sensor(handle, loop), capture_sensor(handle, loop, partitions, tables)],
+        resources={handle.spark_key: default_spark(handle) if spark is None else spark},
+    )

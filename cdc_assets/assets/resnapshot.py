@@ -1,0 +1,51 @@
+"""The asset that is partitioned by table, so that a backfill copies tables again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dagster import (
+    AssetExecutionContext,
+    AssetMaterialization,
+    AssetsDefinition,
+    BackfillPolicy,
+    DynamicPartitionsDefinition,
+    Failure,
+    MaterializeResult,
+    asset,
+)
+
+from cdc_assets.ops.catch_up import catch_up
+from cdc_assets.ops.outline import outlines
+from cdc_assets.ops.reports import Reporter
+from cdc_assets.resources.handle import Handle
+
+
+def resnapshot_asset(handle: Handle, partitions: DynamicPartitionsDefinition) -> AssetsDefinition:
+    @asset(
+        key=[handle.name, "resnapshot"],
+        description="Materialize or backfill a partition to copy that table again.",
+        partitions_def=partitions,
+        backfill_policy=BackfillPolicy.single_run(),
+        # In the tables' group it would make "Materialize all" ask for partitions.
+        group_name=f"{handle.name}_resnapshot",
+        kinds={"spark"},
+        required_resource_keys={handle.spark_key},
+    )
+    def resnapshot(
+        context: AssetExecutionContext,
+    ) -> Iterator[MaterializeResult[Any] | AssetMaterialization]:
+        with handle.open() as replicator:
+            known = {table.keys.partition: table.keys for table in outlines(replicator)}
+            if unknown := [key for key in context.partition_keys if key not in known]:
+                raise Failure(
+                    f"{handle.name} does not replicate {', '.join(unknown)}.\n"
+                    f"Choose from: {', '.join(known)}."
+                )
+            copy = {known[key] for key in context.partition_keys}
+            outcome = catch_up(context.op_execution_context, handle, replicator, copy, copy)
+            yield from Reporter(replicator, context.instance).news()
+            outcome.raise_failures()
+        rows = sum(table.copied_rows for table in outcome.done.values())
+        yield MaterializeResult(metadata={"tables": len(copy), "rows": rows})
+
+    return resnapshot

@@ -1,0 +1,89 @@
+"""`cdc-assets demo`: a live shop in a throwaway PostgreSQL, replicated."""
+
+import os
+import shlex
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import yaml
+
+from cdc_assets.cli.progress import run_all
+from cdc_assets.cli.render import print_verdicts
+from cdc_assets.cli.shop import Shoppers, stock
+from cdc_assets.cli.up import note
+from cdc_assets.cli.up_stack import Stack, choose_port, interruptible
+from cdc_assets.machine.java import ensure_java
+from cdc_assets.machine.postgres import ThrowawayPostgres
+from cdc_assets.model.errors import CdcError
+from cdc_assets.replicator.microbatch import MicroBatch
+from cdc_assets.replicator.project import Project, Replicator
+from cdc_assets.replicator.run import Until
+from cdc_assets.replicator.verify import verify
+from cdc_assets.spark.engine import Engine
+
+_NAME = "shop"
+_HOST = "127.0.0.1"
+
+
+def demo(once: bool, port: int | None, verbose: bool) -> int:
+    os.environ["JAVA_HOME"] = str(ensure_java())
+    port = 0 if once else choose_port(_HOST, port)
+    with interruptible(), ExitStack() as stack:
+        if not once:
+            stack.enter_context(suppress(KeyboardInterrupt))
+        note("Starting PostgreSQL and stocking the shop…")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cdc-demo-")))
+        server = stack.enter_context(ThrowawayPostgres())
+        url = server.url(_NAME)
+        stock(server.url(), url)
+        config = folder / "cdc.yaml"
+        shop = {"source": {"url": url}, "target": {"url": "./lake"}}
+        config.write_text(yaml.safe_dump({"replicators": {_NAME: shop}}))
+        project = Project.load(config)
+        stack.callback(project.database.close)
+        engine = stack.enter_context(project.engine(verbose=verbose))
+        if once:
+            return _sync_and_verify(project.replicator(_NAME), engine, url)
+
+        # With the tables known beforehand, the UI opens on their assets.
+        with MicroBatch(project.replicator(_NAME), engine) as batch:
+            batch.stage()
+        note("Starting Dagster…")
+        stack.enter_context(Shoppers(url))
+        dagster = Stack(config, folder / "dagster", _HOST, port, verbose=verbose, home=None)
+        stack.enter_context(dagster)
+        print(
+            f"\n  Dagster   {dagster.url}/asset-groups"
+            f"\n  Database  {url}"
+            f"\n  Lake      {folder / 'lake'}\n",
+            flush=True,
+        )
+        note(
+            "Orders are coming in. Change a row or create a table, and watch it arrive:\n"
+            f"  {shlex.quote(str(server.bin / 'psql'))} {url}\n"
+            f"  cdc-assets status --config {shlex.quote(str(config))}\n"
+            "Press Ctrl-C to stop and remove it all."
+        )
+        dagster.wait()
+    return 0
+
+
+def _sync_and_verify(replicator: Replicator, engine: Engine, url: str) -> int:
+    engine.warm()
+    with Shoppers(url) as shoppers:
+        note("Copying the tables while orders come in…")
+        _sync(replicator, engine)
+        shoppers.await_more(40)
+    note(f"Applying the last of {shoppers.transactions:,} transactions…")
+    _sync(replicator, engine)
+    note("Comparing each replica with its source…")
+    verdicts = verify(replicator, engine)
+    print_verdicts(replicator.name, verdicts)
+    return 0 if verdicts and all(verdict.equal for verdict in verdicts) else 1
+
+
+def _sync(replicator: Replicator, engine: Engine) -> None:
+    [run] = run_all([replicator], engine, Until(caught_up=True))
+    if run.error:
+        raise CdcError(run.error.code, run.error.message, run.error.remedy)

@@ -1,0 +1,37 @@
+"""`cdc-assets up`: Dagster's UI and daemon, with the sensors on."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from cdc_assets.cli.up_stack import Stack, choose_port, interruptible
+from cdc_assets.model.config_file import config_path
+from cdc_assets.replicator.project import Project
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
+
+
+def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
+    path = config_path(config)
+    project = Project.load(path)
+    port = choose_port(host, port)
+    with project.engine() as engine:
+        engine.check()
+    if host not in _LOOPBACK:
+        note(f"Dagster's UI has no login: whoever can reach {host} can start and stop runs.")
+    folder, home = project.config.state / "dagster", os.environ.get("DAGSTER_HOME")
+    note("Starting Dagster…")
+    with (
+        interruptible(),
+        suppress(KeyboardInterrupt),
+        Stack(path, folder, host, port, verbose=verbose, home=home) as stack,
+    ):
+        print(f"Dagster is at {stack.url}", flush=True)
+        note(f"Replicating {', '.join(project.config.replicators)}. Press Ctrl-C to stop.")
+        stack.wait()
+    return 0
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

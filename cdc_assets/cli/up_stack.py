@@ -1,0 +1,187 @@
+"""Dagster's UI and daemon, as a group of processes that ends with this one."""
+
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Self
+
+from cdc_assets.cli.up_files import DAGSTER_YAML, WORKSPACE_YAML
+from cdc_assets.model.errors import CdcError, ConfigError
+
+_USUAL_PORT = 3000
+_START_SECONDS = 180
+_STOP_SECONDS = 15
+_LOG_BYTES = 20 * 2**20
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+# `read` returns when our end of the pipe closes, which even a SIGKILL of this process does.
+_WATCHDOG = 'read line; kill -INT "-$1"; sleep 5; kill -KILL "-$1"'
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """The first signal to end raises KeyboardInterrupt. Later ones let the clean-up finish."""
+
+    def interrupt(*_: object) -> None:
+        for number in _ENDING_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    before = {number: signal.signal(number, interrupt) for number in _ENDING_SIGNALS}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def choose_port(host: str, port: int | None) -> int:
+    """`port` if it is free. Without one, Dagster's usual port, or else any."""
+    if port is not None and not 0 <= port <= 65535:
+        raise ConfigError("bad_port", f"{port} is not a port.", "Give --port from 1 to 65535.")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in (_USUAL_PORT, 0) if port is None else (port,):
+        try:
+            with socket.create_server((host, candidate), family=family) as probe:
+                return int(probe.getsockname()[1])
+        except OSError as error:
+            cause = str(error.strerror).partition(" (")[0]
+    raise ConfigError(
+        "cannot_listen",
+        f"Cannot listen on {host}, port {port or _USUAL_PORT}: {cause}.",
+        "Choose another with --port or --host, or stop whatever is using it.",
+    )
+
+
+class Stack:
+    def __init__(
+        self, config: Path, folder: Path, host: str, port: int, *, verbose: bool, home: str | None
+    ) -> None:
+        """`folder` takes the log, and serves as DAGSTER_HOME unless `home` is given."""
+        self.log = folder / "dagster.log"
+        self._config, self._folder, self._home = config, folder, home
+        self._host, self._port, self._verbose = host, port, verbose
+        self._reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        self._stack = ExitStack()
+
+    @property
+    def url(self) -> str:
+        host = f"[{self._reachable}]" if ":" in self._reachable else self._reachable
+        return f"http://{host}:{self._port}"
+
+    def __enter__(self) -> Self:
+        """Returns once the UI answers."""
+        with ExitStack() as stack:
+            self._claim(stack)
+            self._launch(stack)
+            self._await_ui()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def wait(self) -> None:
+        """Ends only by an interrupt, or with the error that Dagster has stopped."""
+        self._process.wait()
+        raise self._failure("Dagster has stopped")
+
+    def _claim(self, stack: ExitStack) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((self._folder / "up.lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise CdcError(
+                "already_up",
+                f"Another `cdc-assets up` is using {self._folder}.",
+                "Use that one's UI, or stop it first.",
+            ) from None
+        except OSError as error:
+            raise CdcError(
+                "state_store",
+                f"Cannot write to {self._folder}: {error.strerror}.",
+                "Set `state` to a folder that this user can write to.",
+            ) from None
+        theirs = self._config.with_name("dagster.yaml")
+        settings = theirs.read_bytes() if theirs.is_file() else DAGSTER_YAML.encode()
+        (self._folder / "dagster.yaml").write_bytes(settings)
+        (self._folder / "workspace.yaml").write_text(WORKSPACE_YAML)
+
+    def _launch(self, stack: ExitStack) -> None:
+        command = [sys.executable, "-m", "dagster", "dev", "--host", self._host]
+        command += ["--port", str(self._port), "--workspace", str(self._folder / "workspace.yaml")]
+        command += ["--log-level", "info" if self._verbose else "warning"]
+        environment = {
+            "CDC_CONFIG": str(self._config),
+            "DAGSTER_HOME": self._home or str(self._folder),
+            "DAGSTER_DISABLE_TELEMETRY": "1",
+        }
+        log = stack.enter_context(self.log.open("wb", buffering=0))
+        self._process = process = subprocess.Popen(
+            command,
+            env=os.environ | environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self._relay = threading.Thread(target=self._copy_output, args=(log,), daemon=True)
+        self._relay.start()
+        watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "sh", str(process.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        stack.callback(watchdog.communicate)
+        stack.callback(watchdog.kill)
+        stack.callback(self._stop)
+
+    def _copy_output(self, log: IO[bytes]) -> None:
+        assert self._process.stdout
+        with self._process.stdout as output:
+            for line in output:
+                # A full disk or a closed terminal must not leave Dagster blocked on its pipe.
+                with suppress(OSError, ValueError):
+                    if log.tell() > _LOG_BYTES:
+                        log.seek(0)
+                        log.truncate()
+                    log.write(line)
+                    if self._verbose:
+                        sys.stderr.write(line.decode(errors="replace"))
+
+    def _await_ui(self) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while self._process.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError), socket.create_connection((self._reachable, self._port), 1):
+                return
+            time.sleep(0.2)
+        raise self._failure("Dagster did not start")
+
+    def _stop(self) -> None:
+        self._signal(signal.SIGINT)
+        # All of Dagster's processes share the pipe, so it closes when the last has ended.
+        self._relay.join(_STOP_SECONDS)
+        self._signal(signal.SIGKILL)
+        self._process.wait()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, number)
+
+    def _failure(self, what: str) -> CdcError:
+        self._relay.join(1)
+        tail = "\n".join(self.log.read_text(errors="replace").strip().splitlines()[-8:])
+        return CdcError(
+            "dagster_failed", f"{what}:\n{tail}", "Fix that cause; --verbose shows all its output."
+        )

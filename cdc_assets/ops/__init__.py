@@ -1,0 +1,1 @@
+"""The jobs and their ops, and what they report."""

@@ -1,0 +1,78 @@
+"""What materializing an asset by hand does."""
+
+from collections import deque
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dagster import Failure, OpExecutionContext
+
+from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.ops.keys import Keys
+from cdc_assets.ops.watch import raise_failures, watching
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.run import Until
+from cdc_assets.replicator.status import Status, TableStatus, status
+from cdc_assets.resources.handle import Handle
+
+
+@dataclass(frozen=True)
+class Outcome:
+    now: Status
+    error: Problem | None
+    wanted: dict[Keys, str]
+    """The id of each table that was asked for."""
+    done: dict[Keys, TableStatus]
+    """Those of them that are caught up, and copied if that was asked."""
+
+    def raise_failures(self) -> None:
+        raise_failures(self.now, self.error, self.wanted.values())
+        if undone := [f"{k.schema}.{k.table}" for k in self.wanted if k not in self.done]:
+            raise Failure(
+                f"Dropped or altered meanwhile, and so not finished: {', '.join(undone)}.\n"
+                "Materialize again whichever still exists."
+            )
+
+
+def catch_up(
+    context: OpExecutionContext,
+    handle: Handle,
+    replicator: Replicator,
+    tables: Collection[Keys],
+    copy: Collection[Keys],
+) -> Outcome:
+    """Bring `tables` up to the log's present end, reading those in `copy` from the source again."""
+    before = status(replicator, ask_source=False)
+    if before.paused:
+        raise _paused(before, "so nothing was copied or applied")
+    known = _by_keys(before)
+    if gone := [f"{keys.schema}.{keys.table}" for keys in tables if keys not in known]:
+        raise CdcError(
+            "unknown_table",
+            f"{handle.name} no longer replicates {', '.join(gone)}.",
+            "Reload the code location, and select again.",
+        )
+    replicator.store.request_copies(known[keys].id for keys in copy)
+    with watching(context, handle, replicator, Until(caught_up=True)) as watch:
+        [now] = deque(watch.polls(), maxlen=1)
+    if now.paused:
+        raise _paused(now, "and will finish what was asked once it is resumed")
+
+    def is_done(keys: Keys, table: TableStatus) -> bool:
+        if watch.run.error or table.error or table.version is None:
+            return False
+        return keys not in copy or table.copies > known[keys].copies
+
+    done = {k: table for k, table in _by_keys(now).items() if k in tables and is_done(k, table)}
+    return Outcome(now, watch.run.error, {keys: known[keys].id for keys in tables}, done)
+
+
+def _by_keys(now: Status) -> dict[Keys, TableStatus]:
+    return {Keys(now.name, table.schema, table.table): table for table in now.tables}
+
+
+def _paused(now: Status, consequence: str) -> CdcError:
+    return CdcError(
+        "paused",
+        f"{now.name} is paused, {consequence}.",
+        f"Switch on the sensor {now.name}_changes to resume it.",
+    )

@@ -1,0 +1,91 @@
+"""The job that does one batch, with each part as an op."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from dagster import (
+    AssetMaterialization,
+    JobDefinition,
+    OpExecutionContext,
+    Out,
+    Output,
+    in_process_executor,
+    job,
+    mem_io_manager,
+    op,
+    resource,
+)
+
+from cdc_assets.ops.reports import Reporter
+from cdc_assets.ops.watch import raise_failures
+from cdc_assets.replicator.microbatch import Diffs, MicroBatch
+from cdc_assets.replicator.status import status
+from cdc_assets.resources.handle import Handle, as_failure
+from cdc_assets.resources.spark import engine_of
+
+_MEMORY = "cdc_assets_memory"
+_HELD = "cdc_assets_batch"
+
+
+@dataclass(frozen=True)
+class Diffed:
+    batch: MicroBatch
+    diffs: Diffs
+
+
+def microbatch_job(handle: Handle) -> JobDefinition:
+    name, needs = handle.name, {_HELD, handle.spark_key}
+
+    # Requiring Spark makes Dagster close this first.
+    @resource(required_resource_keys={handle.spark_key})
+    def held() -> Iterator[ExitStack]:
+        """Keeps the lease from the first op to the end of the run, however that ends."""
+        with ExitStack() as stack:
+            yield stack
+
+    @op(name=f"{name}_stage", out=Out(io_manager_key=_MEMORY), required_resource_keys=needs)
+    def stage(context: OpExecutionContext) -> Output[MicroBatch]:
+        """Read the source's log to its present end, into staging."""
+        stack, spark = (
+            getattr(context.resources, _HELD),
+            getattr(context.resources, handle.spark_key),
+        )
+        with as_failure():
+            replicator = stack.enter_context(handle.open())
+            engine = stack.enter_context(engine_of(replicator, spark))
+            batch = stack.enter_context(MicroBatch(replicator, engine, context.run.run_id))
+            sequence = batch.stage()
+        offset = replicator.store.view().replicator.source_offset
+        return Output(batch, metadata={"offset": offset, "sequence_number": sequence})
+
+    @op(name=f"{name}_diff", out=Out(io_manager_key=_MEMORY), required_resource_keys=needs)
+    def diff(batch: MicroBatch) -> Output[Diffed]:
+        """Finish the copies that are due, and reduce the staged events to one change per key."""
+        with as_failure():
+            diffs = batch.diff()
+        return Output(Diffed(batch, diffs), metadata={"tables": len(diffs.prepared)})
+
+    @op(name=f"{name}_merge", out={}, required_resource_keys=needs)
+    def merge(context: OpExecutionContext, diffed: Diffed) -> Iterator[AssetMaterialization]:
+        """Write each diff to its replica, and record the cut."""
+        replicator = diffed.batch.replicator
+        with as_failure():
+            diffed.batch.merge(diffed.diffs)
+            yield from Reporter(replicator, context.instance).news()
+            now = status(replicator, ask_source=False)
+        if now.paused:
+            context.log.warning(f"{name} is paused: changes were staged, but not applied.")
+        raise_failures(now)
+
+    @job(
+        name=f"{name}_microbatch",
+        resource_defs={_MEMORY: mem_io_manager, _HELD: held},
+        executor_def=in_process_executor,
+        tags=handle.tags,
+    )
+    def microbatch() -> None:
+        """Stage, diff and merge one batch."""
+        merge.alias("merge")(diff.alias("diff")(stage.alias("stage")()))
+
+    return microbatch

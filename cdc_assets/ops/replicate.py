@@ -1,0 +1,69 @@
+"""The job that loops over micro-batches on one warm Spark."""
+
+import time
+from collections.abc import Iterator
+
+from dagster import (
+    AssetMaterialization,
+    Config,
+    JobDefinition,
+    OpExecutionContext,
+    in_process_executor,
+    job,
+    op,
+)
+from pydantic import Field
+
+from cdc_assets.ops.reports import Reporter
+from cdc_assets.ops.watch import raise_failures, watching
+from cdc_assets.replicator.run import Until
+from cdc_assets.replicator.status import Status, status
+from cdc_assets.resources.handle import Handle
+
+LOOP = "replicate"
+
+# An event takes about 11 ms to store, so this keeps reporting to a twentieth of the time.
+_SECONDS_PER_EVENT = 0.2
+_FAILING_SECONDS = 300.0
+
+
+class LoopConfig(Config):
+    idle_seconds: float = Field(5, description="End after this long without a change.")
+    limit_seconds: float = Field(3600, description="End after this long, once no copy is running.")
+    report_seconds: float = Field(15, description="The least time between materializations.")
+
+
+def replicate_job(handle: Handle) -> JobDefinition:
+    @op(name=f"{handle.name}_loop", out={}, required_resource_keys={handle.spark_key})
+    def loop(context: OpExecutionContext, config: LoopConfig) -> Iterator[AssetMaterialization]:
+        """Stage, diff and merge, batch after batch."""
+        until = Until(idle=config.idle_seconds, limit=config.limit_seconds)
+        with handle.open() as replicator:
+            reporter = Reporter(replicator, context.instance)
+            report_at = well_at = time.monotonic()
+            with watching(context, handle, replicator, until) as watch:
+                for now in watch.polls():
+                    if time.monotonic() >= report_at and (news := reporter.news()):
+                        yield from news
+                        wait = max(config.report_seconds, len(news) * _SECONDS_PER_EVENT)
+                        report_at = time.monotonic() + wait
+                    if not _needs_a_new_run(now):
+                        well_at = time.monotonic()
+                    elif time.monotonic() > well_at + _FAILING_SECONDS:
+                        watch.run.stop()
+            yield from reporter.news()
+            raise_failures(status(replicator, ask_source=False), watch.run.error)
+
+    # A step in a process of its own would outlive a killed run.
+    @job(name=f"{handle.name}_replicate", executor_def=in_process_executor, tags=handle.tags)
+    def replicate() -> None:
+        """Replicate until the source is idle or the time limit is reached."""
+        loop.alias(LOOP)()
+
+    return replicate
+
+
+def _needs_a_new_run(now: Status) -> bool:
+    """A run gives up on a failing table, and on a busy source would go on without it for long."""
+    states = {table.state for table in now.tables}
+    return "FAILING" in states and "SNAPSHOTTING" not in states

@@ -1,0 +1,113 @@
+"""Runs the loop from an op, and tells Dagster's log how it goes."""
+
+import logging
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from logging.handlers import QueueHandler
+from queue import SimpleQueue
+
+from dagster import Failure, OpExecutionContext
+
+from cdc_assets.model.errors import Problem
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.run import Run, Until
+from cdc_assets.replicator.status import Status, TableStatus, status
+from cdc_assets.resources.handle import Handle
+from cdc_assets.resources.spark import engine_of
+
+_POLL_SECONDS = 1.0
+_STOP_SECONDS = 5.0
+_PROGRESS_SECONDS = 30.0
+
+
+class Watch:
+    def __init__(self, run: Run, log: logging.Logger) -> None:
+        self.run = run
+        self.records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+        self._log = log
+        self._said: dict[str, str] = {}
+        self._progress_at = time.monotonic()
+
+    def polls(self) -> Iterator[Status]:
+        """The status, about once a second, until the run has ended."""
+        ended, pause = False, _POLL_SECONDS
+        while not ended:
+            ended = self.run.wait(pause)
+            began = time.monotonic()
+            now = status(self.run.replicator, ask_source=False)
+            # With thousands of tables, watching must not take the loop's share of the interpreter.
+            pause = max(_POLL_SECONDS, 20 * (time.monotonic() - began))
+            self._narrate(now)
+            yield now
+
+    def _narrate(self, now: Status) -> None:
+        while not self.records.empty():
+            record = self.records.get()
+            self._log.log(record.levelno, record.getMessage())
+        if self.run.waiting:
+            self._say("", f"Another process is replicating {now.name}, so the work is left to it.")
+        elif now.paused:
+            self._say("", f"{now.name} is paused: changes are staged, but not applied.")
+        else:
+            self._say("", f"Replicating {now.name}.")
+        for table in now.tables:
+            if table.error:
+                self._say(table.id, f"{table.full_name}: {table.error}", logging.ERROR)
+            elif table.state == "SNAPSHOTTING":
+                self._say(table.id, _copying(table))
+            elif table.id in self._said:
+                self._say(table.id, f"{table.full_name} is replicating.")
+        if now.changes_per_second and time.monotonic() > self._progress_at + _PROGRESS_SECONDS:
+            self._progress_at = time.monotonic()
+            lag = max((table.lag_seconds for table in now.tables), default=0)
+            self._log.info(
+                f"At {now.source.position}: {now.changes_per_second:,} changes a second, "
+                f"{sum(table.backlog for table in now.tables):,} to apply, lag {lag:.1f} s."
+            )
+
+    def _say(self, subject: str, text: str, level: int = logging.INFO) -> None:
+        if self._said.get(subject) != text:
+            self._said[subject] = text
+            self._log.log(level, text)
+
+
+def _copying(table: TableStatus) -> str:
+    if not (copy := table.copy):
+        return f"{table.full_name} is to be copied."
+    return (
+        f"Copying {table.full_name}: {copy.chunks_done} of {copy.chunks} chunks, "
+        f"{copy.rows:,} rows."
+    )
+
+
+@contextmanager
+def watching(
+    context: OpExecutionContext, handle: Handle, replicator: Replicator, until: Until
+) -> Iterator[Watch]:
+    with engine_of(replicator, getattr(context.resources, handle.spark_key)) as engine:
+        run = Run(replicator, engine, until, label=context.run.run_id)
+        watch = Watch(run, context.log)
+        logger, handler = logging.getLogger("cdc_assets"), QueueHandler(watch.records)
+        logger.addHandler(handler)
+        try:
+            run.start()
+            yield watch
+        finally:
+            logger.removeHandler(handler)
+            if not run.wait(0):
+                run.stop()
+                engine.cancel()
+                run.wait(_STOP_SECONDS)
+
+
+def raise_failures(
+    now: Status, error: Problem | None = None, only: Collection[str] | None = None
+) -> None:
+    """Fail the step for `error`, and for the failing tables; with `only`, those of these ids."""
+    causes = [str(error)] if error else []
+    for table in now.tables:
+        if table.error and (only is None or table.id in only):
+            causes.append(f"{table.full_name}: {table.error}")
+    if causes:
+        raise Failure("\n\n".join(causes))

@@ -1,0 +1,1 @@
+"""What ops and sensors work with: a replicator, and Spark."""

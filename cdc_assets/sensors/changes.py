@@ -1,0 +1,34 @@
+"""The sensor that starts runs. Its switch is the pause."""
+
+from dagster import (
+    DefaultSensorStatus,
+    JobDefinition,
+    RunRequest,
+    SensorDefinition,
+    SensorEvaluationContext,
+    SkipReason,
+    sensor,
+)
+
+from cdc_assets.resources.handle import Handle
+from cdc_assets.sensors.switch import Switch
+from cdc_assets.sensors.tick import TICK_SECONDS, decide
+
+
+def changes_sensor(handle: Handle, loop: JobDefinition) -> SensorDefinition:
+    @sensor(
+        name=f"{handle.name}_changes",
+        description="Starts a run when the source has changes. Switch it off to pause.",
+        job=loop,
+        minimum_interval_seconds=TICK_SECONDS,
+        default_status=DefaultSensorStatus.RUNNING,
+    )
+    def changes(context: SensorEvaluationContext) -> RunRequest | SkipReason:
+        # Without that sensor, switching this one off would leave the source's log to pile up.
+        Switch(context, f"{handle.name}_capture").turn(on=True)
+        with handle.open() as replicator:
+            if replicator.store.view().replicator.paused:
+                return SkipReason(f"{handle.name} is paused.")
+            return decide(context.instance, handle, replicator)
+
+    return changes

@@ -1,0 +1,65 @@
+"""Decides whether to start a run. It decodes nothing and starts no Spark."""
+
+import threading
+import time
+from concurrent.futures import Future
+
+from dagster import DagsterInstance, RunRequest, SkipReason
+
+from cdc_assets.model.errors import CdcError
+from cdc_assets.model.source import Probe
+from cdc_assets.ops.replicate import LOOP
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.status import has_work
+from cdc_assets.resources.handle import Handle
+from cdc_assets.sensors.runs import LONGEST_BACKOFF_SECONDS, living_run, retry_at
+from cdc_assets.state.lease import is_live
+
+TICK_SECONDS = 5
+
+_PROBE_SECONDS = 8.0
+# A run that waits this long for the next change keeps Spark warm, and outlasts any back-off.
+_RUN_CONFIG = {"ops": {LOOP: {"config": {"idle_seconds": LONGEST_BACKOFF_SECONDS}}}}
+
+
+def decide(
+    instance: DagsterInstance, handle: Handle, replicator: Replicator
+) -> RunRequest | SkipReason:
+    holder = replicator.store.holder()
+    if run_id := living_run(instance, handle, holder):
+        return SkipReason(f"Run {run_id[:8]} is under way.")
+    if holder and is_live(holder):
+        return SkipReason(f"Process {holder.pid} on {holder.host} is replicating {handle.name}.")
+    retry = retry_at(instance, handle)
+    if retry is not None and (wait := retry - time.time()) > 0:
+        return SkipReason(f"The last run failed. Trying again in {wait:.0f} s.")
+    reason = "retry" if retry is not None else _reason(replicator)
+    if reason is None:
+        return SkipReason("The source has nothing new.")
+    # No run key: one is spent even if its run fails.
+    return RunRequest(run_config=_RUN_CONFIG, tags=handle.tags | {"cdc_assets/reason": reason})
+
+
+def _reason(replicator: Replicator) -> str | None:
+    if has_work(replicator) or replicator.store.view().replicator.source_error:
+        return "pending_work"
+    try:
+        return "changes" if _probe(replicator).has_news else None
+    except (CdcError, TimeoutError):
+        # The run either mends it, or fails with the cause where run alerts will see it.
+        return "source_failing"
+
+
+def _probe(replicator: Replicator) -> Probe:
+    """A driver's time-outs do not cover a server that falls silent in mid-conversation."""
+    source, bookmark = replicator.source, replicator.store.bookmark()
+    answer: Future[Probe] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(source.probe(bookmark))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, name=f"{replicator.name}-probe", daemon=True).start()
+    return answer.result(_PROBE_SECONDS)
