@@ -15,7 +15,7 @@ def is_floating(kind: str) -> bool:
 
 
 def identity(value: str, kind: str) -> str:
-    """SQL that is equal only for the same value. Spark takes -0.0 for 0.0, but their texts differ."""
+    """SQL that is equal only for the same value. To Spark -0.0 is 0.0, but their texts differ."""
     return f"CAST({value} AS string)" if is_floating(kind) else value
 
 

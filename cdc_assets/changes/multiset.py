@@ -1,4 +1,4 @@
-"""Tables as multisets: groups of equal rows, each with the count `_held` and the count `_wanted`."""
+"""Tables as multisets: groups of equal rows, each with the counts `_held` and `_wanted`."""
 
 from typing import TYPE_CHECKING
 

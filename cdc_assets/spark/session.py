@@ -83,7 +83,7 @@ def _launch(settings: dict[str, str], log: Path | None) -> Any:
             log.parent.mkdir(parents=True, exist_ok=True)
             output = stack.enter_context(log.open("ab"))
             streams = {"stdout": output, "stderr": output}
-        return launch_gateway(conf, popen_kwargs=streams)
+        return launch_gateway(conf, popen_kwargs=streams)  # type: ignore[no-untyped-call]
 
 
 def running_session() -> SparkSession | None:

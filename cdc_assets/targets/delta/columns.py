@@ -50,7 +50,7 @@ def column_names(schema: Schema) -> dict[int, str]:
 
 
 def _folded(name: str) -> str:
-    # Spark compares names both in lower case and letter by letter, where ı, İ and i are one.
+    # Spark compares names both in lower case and letter by letter, where a dotless i is an i.
     letters = (letter if len(letter.upper()) > 1 else letter.upper() for letter in name)
     return "".join(letter.lower()[0] for letter in letters)
 
