@@ -58,7 +58,7 @@ class MicroBatch:
         return sequence
 
     def diff(self) -> Diffs:
-        """Finish the copies that are due, then reduce each table's events to what must be written."""
+        """Finish the copies that are due, then reduce each table's events to a diff."""
         writer = self._writer
         writer.arrange()
         while writer.copier.active:

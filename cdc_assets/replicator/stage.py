@@ -24,7 +24,7 @@ from cdc_assets.replicator.project import Replicator
 from cdc_assets.staging.files import FORMAT
 from cdc_assets.state.batch_commit import Batch, commit_batch
 from cdc_assets.state.lease import Lease
-from cdc_assets.state.records import StagedFile, TableEvent
+from cdc_assets.state.records import EventKind, StagedFile, TableEvent
 
 # How stale `read_through` may grow before a batch that holds nothing else is worth a commit.
 _IDLE_COMMIT_SECONDS = 5.0
@@ -132,7 +132,7 @@ class _Builder:
         if altered:
             self.batch.altered.append(table.id)
         if event.doubt or altered:
-            kind = "doubt" if event.doubt else "schema" if reshaped else "rename"
+            kind: EventKind = "doubt" if event.doubt else "schema" if reshaped else "rename"
             sequence = self._sequence(event.ordinal)
             self.batch.events.append(
                 TableEvent(table.id, sequence, kind, time.time(), detail=event.doubt)

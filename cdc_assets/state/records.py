@@ -9,6 +9,7 @@ from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Watermark
 
 Standing = Literal["selected", "unselected", "dropped"]
+EventKind = Literal["truncate", "schema", "doubt", "rename", "dropped", "unselected"]
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class StagedFile:
 class TableEvent:
     table_id: str
     sequence: int
-    kind: Literal["truncate", "schema", "doubt", "rename", "dropped", "unselected"]
+    kind: EventKind
     time: float
     transaction_id: int | None = None
     detail: str | None = None

@@ -40,7 +40,8 @@ _DESCRIBE = f"""{PARTS}, described AS MATERIALIZED (
         'identity', c.relreplident,
         'identity_index', {_INDEX_COLUMNS.format("indisreplident")},
         'primary_key', {_INDEX_COLUMNS.format("indisprimary")},
-        'key_constraint', (SELECT oid::int8 FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
+        'key_constraint', (
+            SELECT oid::int8 FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'),
         'partitioned_by', (
             SELECT array_agg(coalesce(a.attname, '')) FROM pg_partitioned_table p
             CROSS JOIN unnest(p.partattrs) number

@@ -48,7 +48,7 @@ class PagesReader:
             try:
                 query = self._query(connection)
                 for constant, *texts in read_text(connection, query, len(self.numbers)):
-                    cells = {}
+                    cells: dict[str, pa.Array] = {}
                     for text, column in zip(texts, self.schema.columns, strict=True):
                         cells |= decode_column(text, column)
                     yield pa.table(cells or {"_row": constant.is_valid()})

@@ -81,10 +81,9 @@ class Server:
             "client_encoding": "UTF8",
             "application_name": application,
         }
+        parameters: dict[str, Any] = _DEFAULTS | self.parameters | ours | more
         try:
-            connection = psycopg.connect(
-                autocommit=True, **(_DEFAULTS | self.parameters | ours | more)
-            )
+            connection = psycopg.connect(autocommit=True, **parameters)
         except (psycopg.Error, UnicodeError) as error:
             raise self._refusal(error) from None
         with translated():

@@ -60,7 +60,7 @@ class Decoder:
 
         widths = messages.is_row.astype(np.int64)
         truncates = {
-            int(i): messages.truncated(i) for i in np.flatnonzero(messages.kinds == TRUNCATE)
+            int(i): messages.truncated(int(i)) for i in np.flatnonzero(messages.kinds == TRUNCATE)
         }
         for index, oids in truncates.items():
             widths[index] = len(oids)
@@ -73,9 +73,8 @@ class Decoder:
                 yield from self._stranger(announced.relation, indexes)
                 continue
             root = self.tracker.leaves[oid][0]
-            indexes = indexes[
-                self.transactions.commits_of(indexes) >= self.tracker.tables[root].floor
-            ]
+            floor = self.tracker.tables[root].floor or 0
+            indexes = indexes[self.transactions.commits_of(indexes) >= floor]
             try:
                 if len(indexes):
                     pieces[root].append(self._rows(messages, announced, indexes, ordinals))

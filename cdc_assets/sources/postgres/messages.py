@@ -79,7 +79,7 @@ class Messages:
         return overlapping[places].astype(np.int64)
 
     def pauses(self, in_transaction: bool) -> tuple[Numbers, Numbers, bool]:
-        """Where reading could stop, the position to resume from, and if a transaction is left open."""
+        """Where reading could stop, the positions to resume from, and if a Begin is left open."""
         is_commit = self.kinds == COMMIT
         depth = in_transaction + np.cumsum(self.kinds == BEGIN) - np.cumsum(is_commit)
         indexes = np.flatnonzero(is_commit | ((self.kinds == KEEPALIVE) & (depth == 0)))

@@ -9,7 +9,7 @@ from cdc_assets.sources.postgres.slot import Claim
 _FACTS = """
 SELECT pg_is_in_recovery(), current_setting('wal_level'),
     (SELECT rolsuper OR rolreplication FROM pg_roles WHERE rolname = session_user)
-        OR EXISTS (SELECT FROM pg_roles WHERE rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')),
+        OR coalesce(pg_has_role(to_regrole('rds_replication')::oid, 'USAGE'), false),
     has_database_privilege(current_database(), 'CREATE'),
     current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),
     current_setting('max_wal_senders')::int,

@@ -86,7 +86,9 @@ class Slot:
             FROM pg_replication_slots s WHERE slot_name = %s""",
             [APPLICATION, self.name],
         ).fetchone()
-        return row and SlotState(row[0] and parse_lsn(row[0]), row[1], row[2], bool(row[3]))
+        if row is None:
+            return None
+        return SlotState(row[0] and parse_lsn(row[0]), row[1], row[2], bool(row[3]))
 
     def take(self) -> SlotState | None:
         """We hold the lease, so a session of ours that has the slot is stale or only peeking."""

@@ -102,10 +102,10 @@ class Stream:
                 if result and result.status == pq.ExecStatus.FATAL_ERROR:
                     raise psycopg.errors.error_from_result(result)
                 raise psycopg.OperationalError("the server has ended the replication stream")
-            elif len(data) >= _PARCEL_BYTES or time.monotonic() > deadline:
-                break
-            elif not self._fill(0.002 if sizes else _PARCEL_SECONDS) and sizes:
-                break
+            else:
+                is_due = len(data) >= _PARCEL_BYTES or time.monotonic() > deadline
+                if is_due or (not self._fill(0.002 if sizes else _PARCEL_SECONDS) and sizes):
+                    break
         if sizes:
             self._heard_at = time.monotonic()
         elif time.monotonic() - self._heard_at > _SILENCE_SECONDS:
