@@ -1,9 +1,10 @@
 """Everything that Dagster loads. Building it reads the state store, and connects to nothing."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING
 
-from dagster import Definitions, DynamicPartitionsDefinition
+from dagster import BetaWarning, Definitions, DynamicPartitionsDefinition
 
 from cdc_assets.assets.resnapshot import resnapshot_asset
 from cdc_assets.assets.tables import table_assets
@@ -40,17 +41,20 @@ def build_definitions(
         tables = {replicator.name: outlines(replicator) for replicator in project.replicators()}
     finally:
         project.database.close()
-    return Definitions.merge(
-        *(_definitions(Handle(path, name), tables[name], spark) for name in tables)
-    )
+    # A single-run backfill is in beta, which is nothing that the user can act on.
+    with warnings.catch_warnings(action="ignore", category=BetaWarning):
+        return Definitions.merge(
+            *(_definitions(Handle(path, name), tables[name], spark) for name in tables)
+        )
 
 
 def _definitions(handle: Handle, tables: list[Outline], spark: "Spark | None") -> Definitions:
     partitions = DynamicPartitionsDefinition(name=f"{handle.name}_tables")
+    resource = default_spark(handle) if spark is None else spark
     loop = replicate_job(handle)
     return Definitions(
         assets=[*table_assets(handle, tables), resnapshot_asset(handle, partitions)],
-        jobs=[loop, microbatch_job(handle)],
+        jobs=[loop, microbatch_job(handle, resource)],
         sensors=[changes_sensor(handle, loop), capture_sensor(handle, loop, partitions, tables)],
-        resources={handle.spark_key: default_spark(handle) if spark is None else spark},
+        resources={handle.spark_key: resource},
     )

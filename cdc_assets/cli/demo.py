@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import signal
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,8 +13,9 @@ import yaml
 from cdc_assets.cli.progress import run_all
 from cdc_assets.cli.render import print_verdicts
 from cdc_assets.cli.shop import Shoppers, stock
-from cdc_assets.cli.up import note
-from cdc_assets.cli.up_stack import Stack, choose_port, interruptible
+from cdc_assets.cli.signals import Interrupted, interruptible
+from cdc_assets.cli.terminal import note
+from cdc_assets.cli.up_stack import Stack, choose_port
 from cdc_assets.machine.java import ensure_java
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.errors import CdcError
@@ -31,7 +34,9 @@ def demo(once: bool, port: int | None, verbose: bool) -> int:
     port = 0 if once else choose_port(_HOST, port)
     with interruptible(), ExitStack() as stack:
         if not once:
-            stack.enter_context(suppress(KeyboardInterrupt))
+            stack.enter_context(suppress(Interrupted))
+            # Closing the terminal, too, removes everything.
+            signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
         note("Starting PostgreSQL and stocking the shop…")
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cdc-demo-")))
         server = stack.enter_context(ThrowawayPostgres())
@@ -59,12 +64,12 @@ def demo(once: bool, port: int | None, verbose: bool) -> int:
             f"\n  Lake      {folder / 'lake'}\n",
             flush=True,
         )
-        note(
-            "Orders are coming in. Change a row or create a table, and watch it arrive:\n"
-            f"  {shlex.quote(str(server.bin / 'psql'))} {url}\n"
-            f"  cdc-assets status --config {shlex.quote(str(config))}\n"
-            "Press Ctrl-C to stop and remove it all."
-        )
+        command = Path(sys.executable).with_name("cdc-assets")
+        program = str(command) if command.exists() else command.name
+        note("Orders are coming in. Change a row or create a table, and watch it arrive:")
+        note("  ", shlex.join([str(server.bin / "psql"), url]))
+        note("  ", shlex.join([program, "status", "--config", str(config)]))
+        note("Press Ctrl-C to stop and remove it all.")
         dagster.wait()
     return 0
 

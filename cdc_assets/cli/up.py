@@ -1,11 +1,12 @@
 """`cdc-assets up`: Dagster's UI and daemon, with the sensors on."""
 
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cdc_assets.cli.up_stack import Stack, choose_port, interruptible
+from cdc_assets.cli.signals import Interrupted, interruptible
+from cdc_assets.cli.terminal import note
+from cdc_assets.cli.up_stack import Stack, choose_port
 from cdc_assets.model.config_file import config_path
 from cdc_assets.replicator.project import Project
 
@@ -24,14 +25,10 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
     note("Starting Dagster…")
     with (
         interruptible(),
-        suppress(KeyboardInterrupt),
+        suppress(Interrupted),
         Stack(path, folder, host, port, verbose=verbose, home=home) as stack,
     ):
         print(f"Dagster is at {stack.url}", flush=True)
         note(f"Replicating {', '.join(project.config.replicators)}. Press Ctrl-C to stop.")
         stack.wait()
     return 0
-
-
-def note(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -8,8 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
@@ -20,27 +19,9 @@ _USUAL_PORT = 3000
 _START_SECONDS = 180
 _STOP_SECONDS = 15
 _LOG_BYTES = 20 * 2**20
-_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 # `read` returns when our end of the pipe closes, which even a SIGKILL of this process does.
 _WATCHDOG = 'read line; kill -INT "-$1"; sleep 5; kill -KILL "-$1"'
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """The first signal to end raises KeyboardInterrupt. Later ones let the clean-up finish."""
-
-    def interrupt(*_: object) -> None:
-        for number in _ENDING_SIGNALS:
-            signal.signal(number, lambda *_: None)
-        raise KeyboardInterrupt
-
-    before = {number: signal.signal(number, interrupt) for number in _ENDING_SIGNALS}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def choose_port(host: str, port: int | None) -> int:
@@ -170,10 +151,12 @@ class Stack:
 
     def _stop(self) -> None:
         self._signal(signal.SIGINT)
-        # All of Dagster's processes share the pipe, so it closes when the last has ended.
-        self._relay.join(_STOP_SECONDS)
-        self._signal(signal.SIGKILL)
-        self._process.wait()
+        try:
+            # All of Dagster's processes share the pipe, so it closes when the last has ended.
+            self._relay.join(_STOP_SECONDS)
+        finally:
+            self._signal(signal.SIGKILL)
+            self._process.wait()
 
     def _signal(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

@@ -34,7 +34,7 @@ class Diffed:
     diffs: Diffs
 
 
-def microbatch_job(handle: Handle) -> JobDefinition:
+def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
     name, needs = handle.name, {_HELD, handle.spark_key}
 
     # Requiring Spark makes Dagster close this first.
@@ -80,7 +80,7 @@ def microbatch_job(handle: Handle) -> JobDefinition:
 
     @job(
         name=f"{name}_microbatch",
-        resource_defs={_MEMORY: mem_io_manager, _HELD: held},
+        resource_defs={_MEMORY: mem_io_manager, _HELD: held, handle.spark_key: spark},
         executor_def=in_process_executor,
         tags=handle.tags,
     )

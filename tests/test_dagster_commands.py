@@ -1,0 +1,175 @@
+"""Dagster's own commands and `up`, as real processes."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from cdc_assets.cli.up_files import DAGSTER_YAML, WORKSPACE_YAML
+from cdc_assets.replicator.project import Project
+from cdc_assets.replicator.status import status
+from tests.support.judge import assert_replica_equal
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def config(tmp_path, database):
+    execute(
+        database, "CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1), (2)"
+    )
+    shop = {"source": {"url": database}, "target": {"url": "./lake"}}
+    (tmp_path / "cdc.yaml").write_text(json.dumps({"replicators": {"shop": shop}}))
+    return tmp_path / "cdc.yaml"
+
+
+def execute(url, statements):
+    with psycopg.connect(url) as connection:
+        connection.execute(statements)
+
+
+def environment(config):
+    inherited = {name: value for name, value in os.environ.items() if name != "DAGSTER_HOME"}
+    return inherited | {"CDC_CONFIG": str(config), "DAGSTER_DISABLE_TELEMETRY": "1"}
+
+
+def tables(config):
+    return status(Project.load(config).replicator("shop"), ask_source=False).tables
+
+
+def is_equal(config, url, count=1):
+    found = tables(config)
+    if len(found) != count or any(table.version is None for table in found):
+        return False
+    with suppress(AssertionError):
+        for table in found:
+            assert_replica_equal(url, asdict(table))
+        return True
+    return False
+
+
+def eventually(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(1)
+
+
+def ask(address, query):
+    body, headers = json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(
+        urllib.request.Request(f"{address}/graphql", body, headers), timeout=60
+    ) as got:
+        return json.load(got)["data"]
+
+
+def asset_keys(address):
+    nodes = ask(address, "{assetNodes {assetKey {path}}}")["assetNodes"]
+    return {"/".join(node["assetKey"]["path"]) for node in nodes}
+
+
+def run_states(address):
+    runs = ask(address, "{runsOrError {... on Runs {results {status}}}}")["runsOrError"]["results"]
+    return [run["status"] for run in runs]
+
+
+def processes():
+    """The parent and the group of each living process."""
+    listing = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid=,pgid=,stat="], text=True)
+    rows = (line.split() for line in listing.splitlines())
+    return {int(pid): (int(up), int(group)) for pid, up, group, state in rows if "Z" not in state}
+
+
+def groups_under(pid):
+    return {group for parent, group in processes().values() if parent == pid}
+
+
+def have_ended(groups):
+    return not groups & {group for _, group in processes().values()}
+
+
+@contextmanager
+def up(config):
+    command = [sys.executable, "-m", "cdc_assets.cli", "up", "--port", "0"]
+    with subprocess.Popen(
+        command, env=environment(config), cwd=config.parent, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+
+
+def test_the_files_at_the_top_are_those_that_init_writes():
+    assert (ROOT / "workspace.yaml").read_text() == WORKSPACE_YAML
+    assert (ROOT / "dagster.yaml").read_text() == DAGSTER_YAML
+
+
+def test_dagster_job_launch_replicates_with_the_files_at_the_top(config, database, tmp_path):
+    from dagster import DagsterInstance, DagsterRunStatus
+
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / "dagster.yaml").symlink_to(ROOT / "dagster.yaml")
+    options = {"env": environment(config) | {"DAGSTER_HOME": str(home)}, "cwd": ROOT}
+    dagster = [sys.executable, "-m", "dagster"]
+    subprocess.run([*dagster, "job", "launch", "-j", "shop_replicate"], check=True, **options)
+    with (
+        subprocess.Popen([sys.executable, "-m", "dagster._daemon", "run"], **options) as daemon,
+        DagsterInstance.from_config(str(home)) as instance,
+    ):
+        try:
+            [launched] = instance.get_runs()
+            eventually(lambda: instance.get_run_by_id(launched.run_id).is_finished)
+            assert instance.get_run_by_id(launched.run_id).status == DagsterRunStatus.SUCCESS
+        finally:
+            daemon.send_signal(signal.SIGINT)
+    assert is_equal(config, database)
+
+
+def test_up_refuses_a_busy_port(config, cdc):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        result = cdc("up", "--port", busy.getsockname()[1], config=config)
+    assert result.exit_code == 2
+    assert "already in use" in result.stderr
+
+
+@pytest.mark.slow
+def test_up_gives_a_new_table_its_assets_and_heals_after_a_kill(config, database):
+    with up(config) as (process, address):
+        eventually(lambda: is_equal(config, database))
+        eventually(lambda: "shop/replica/public/orders" in asset_keys(address))
+        execute(
+            database, "CREATE TABLE refunds (id int PRIMARY KEY); INSERT INTO refunds VALUES (1)"
+        )
+        eventually(lambda: "shop/replica/public/refunds" in asset_keys(address))
+        assert run_states(address) == ["STARTED"]
+        groups = groups_under(process.pid)
+        process.kill()
+        for group in groups:
+            os.killpg(group, signal.SIGKILL)
+
+    execute(database, "DELETE FROM orders WHERE id = 1")
+    with up(config) as (process, address):
+        eventually(lambda: is_equal(config, database, count=2))
+        assert run_states(address) == ["STARTED", "FAILURE"]
+        groups = groups_under(process.pid)
+        process.terminate()
+        assert process.wait(60) == 0
+        eventually(lambda: have_ended(groups), 5)
+
+    with up(config) as (process, address):
+        groups = groups_under(process.pid)
+        process.kill()
+        eventually(lambda: have_ended(groups), 20)
