@@ -78,3 +78,10 @@ def cdc(engine):
         return SimpleNamespace(exit_code=code, stdout=out.getvalue(), stderr=err.getvalue())
 
     return run
+
+
+@pytest.fixture
+def lab(database, tmp_path, engine):
+    from tests.support.lab import Lab
+
+    return Lab(database, tmp_path, engine)

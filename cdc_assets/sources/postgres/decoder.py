@@ -77,7 +77,8 @@ class Decoder:
             indexes = indexes[self.transactions.commits_of(indexes) >= floor]
             try:
                 if len(indexes):
-                    pieces[root].append(self._rows(messages, announced, indexes, ordinals))
+                    rows = self._rows(messages, announced, indexes, ordinals)
+                    pieces[root].append(rows)
             except InDoubtError as error:
                 yield self._event(self.tracker.doubt(root, error.problem.message))
         for root, tables in pieces.items():

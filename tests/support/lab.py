@@ -1,0 +1,85 @@
+"""One replicator on one database, driven in this process."""
+
+import time
+from contextlib import contextmanager
+from dataclasses import asdict
+
+import psycopg
+import yaml
+
+from cdc_assets.replicator.project import Project
+from cdc_assets.replicator.run import Run, Until
+from cdc_assets.replicator.status import status
+from tests.support.judge import assert_replica_equal
+
+PATIENCE_SECONDS = 300
+
+
+def eventually(condition, what):
+    """The first true value of `condition()`. The limit only ends a test that would hang."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never happened: {what}"
+        time.sleep(0.1)
+    return value
+
+
+class Lab:
+    def __init__(self, url, folder, engine):
+        self.url = url
+        self.folder = folder
+        self.engine = engine
+        self.config = folder / "cdc.yaml"
+        self.configure()
+
+    def configure(self, source=None, **keys):
+        replicator = {"source": {"url": self.url, **(source or {})}, "target": {"url": "lake"}}
+        self.config.write_text(yaml.safe_dump({"replicators": {"lab": replicator | keys}}))
+        self.replicator = Project.load(self.config).replicator("lab")
+        self.store = self.replicator.store
+
+    def sql(self, script, values=None):
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            cursor = connection.execute(script, values)
+            return cursor.fetchall() if cursor.description else None
+
+    def value(self, query, values=None):
+        return self.sql(query, values)[0][0]
+
+    def start(self, **until):
+        return Run(self.replicator, self.engine, Until(**until)).start()
+
+    def sync(self, fails=False):
+        run = self.start(caught_up=True)
+        try:
+            assert run.wait(PATIENCE_SECONDS), f"sync did not end: {self.status()}"
+        finally:
+            run.stop()
+        assert bool(run.error or self.status().failing) == fails, (run.error, self.status())
+        return run
+
+    @contextmanager
+    def following(self):
+        run = self.start()
+        try:
+            yield run
+        finally:
+            run.stop()
+            assert run.wait(PATIENCE_SECONDS)
+        assert run.error is None
+
+    def status(self, ask_source=False):
+        return status(self.replicator, ask_source=ask_source)
+
+    def table(self, name):
+        return next((table for table in self.status().tables if table.table == name), None)
+
+    def staged(self, name):
+        return self.store.staged(self.table(name).id, 0, 2**62)[0]
+
+    def assert_equal(self):
+        tables = self.status().tables
+        assert tables
+        for table in tables:
+            assert table.state == "REPLICATING", table
+            assert_replica_equal(self.url, asdict(table))

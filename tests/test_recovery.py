@@ -1,0 +1,123 @@
+"""Crashes between the target and the state store, rival writers, and meddling with a replica."""
+
+import shutil
+
+import pytest
+
+from cdc_assets.model.errors import CdcError, LeaseLostError
+from cdc_assets.replicator.apply import prepare
+from cdc_assets.replicator.steps import Steps
+from cdc_assets.state import tables
+from cdc_assets.state.lease import Lease
+from cdc_assets.state.ledger import Ledger
+from cdc_assets.targets.delta.target import DeltaTarget
+
+
+def crash(*_):
+    raise CdcError("test", "Crashed.", "None.")
+
+
+@pytest.fixture
+def lab(lab):
+    # Without a key, a batch that was applied twice would show.
+    lab.sql("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT 0")
+    return lab
+
+
+def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkeypatch):
+    crash_points = [(Ledger, "finish_step"), (Ledger, "finish_step"), (DeltaTarget, "write")]
+    for owner, name in crash_points:
+        lab.sql("INSERT INTO t VALUES (1)")
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, crash)
+            lab.sync(fails=True)
+        assert lab.table("t").state == "FAILING"
+        lab.sql("INSERT INTO t VALUES (2)")
+        lab.sync()
+        lab.assert_equal()
+
+    assert lab.table("t").copies == 1
+
+
+def test_a_writer_that_wakes_after_losing_its_lease_changes_nothing(lab):
+    lab.sync()
+    lab.sql("INSERT INTO t VALUES (1)")
+    lab.store.set_paused(True)
+    lab.sync()
+    lab.store.set_paused(False)
+    view, stale = lab.store.view(), Lease.acquire(lab.store)
+    steps = Steps(lab.replicator, Ledger(stale))
+    with lab.engine.borrow("merge") as spark:
+        prepared = prepare(steps, spark, view.selected[0], view.replicator.last_sequence)
+        with lab.store.database.write() as connection:
+            connection.execute(tables.leases.update().values(epoch=stale.epoch + 1, expires_at=0))
+        lab.sql("INSERT INTO t VALUES (2)")
+        lab.sync()
+
+        with pytest.raises(LeaseLostError):
+            steps.commit(prepared)
+        replica = lab.replicator.replica(prepared.record)
+        lab.replicator.target.write(replica, prepared.diff, prepared.step)
+
+    lab.assert_equal()
+
+
+def test_two_syncs_at_once_both_end_caught_up(lab):
+    runs = [lab.start(caught_up=True), lab.start(caught_up=True)]
+    for run in runs:
+        assert run.wait(300) and run.error is None
+        lab.assert_equal()
+    assert lab.table("t").copies == 1
+
+
+def test_what_is_lost_or_restored_is_copied_again(lab, spark):
+    lab.sync()
+    lab.sql("INSERT INTO t VALUES (1)")
+    lab.sync()
+    location = lab.table("t").location
+
+    def lose_staging():
+        lab.sql("INSERT INTO t VALUES (2)")
+        lab.store.set_paused(True)
+        lab.sync()
+        lab.store.set_paused(False)
+        shutil.rmtree(lab.folder / ".cdc/staging")
+
+    def restore():
+        spark.sql(f"RESTORE delta.`{location}` TO VERSION AS OF 0")
+
+    for copies, harm in enumerate([restore, lambda: shutil.rmtree(location), lose_staging], 2):
+        harm()
+        lab.sync()
+        lab.assert_equal()
+        assert lab.table("t").copies == copies
+
+
+def test_a_table_of_someone_elses_fails_alone_and_is_left_as_it_is(lab):
+    lab.sql("CREATE TABLE other (id int PRIMARY KEY)")
+    theirs = lab.folder / "lake/public/t/notes.txt"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    lab.sync(fails=True)
+    assert (lab.table("t").state, lab.table("other").state) == ("FAILING", "REPLICATING")
+
+    lab.sql("ALTER TABLE t RENAME TO free")
+    lab.sync()
+    lab.assert_equal()
+    assert list(theirs.parent.iterdir()) == [theirs]
+
+
+def test_an_unselected_table_keeps_its_replica_and_is_copied_when_it_returns(lab):
+    lab.sync()
+    location = lab.table("t").location
+    lab.configure(tables={"exclude": ["public.t"]})
+    lab.sync()
+    assert lab.status().tables == []
+    assert lab.value("SELECT count(*) FROM pg_publication_tables") == 0
+    assert (lab.folder / location / "_delta_log").is_dir()
+
+    lab.sql("UPDATE t SET n = 5")
+    lab.configure()
+    lab.sync()
+    lab.assert_equal()
+    assert (lab.table("t").copies, lab.table("t").location) == (2, location)
