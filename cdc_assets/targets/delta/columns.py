@@ -31,6 +31,10 @@ _DELTAS = (
     "_incr_metrics_",
     "_tmp_metadata_row_index",
     "__is_cdc",
+    # Working columns of a MERGE that writes deletion vectors, which fails if a table has them.
+    "filepath",
+    "rowindexcol",
+    "deletionvectorid",
 )
 _RESERVED_PREFIX = "__delta_internal_"
 

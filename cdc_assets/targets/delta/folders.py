@@ -11,7 +11,8 @@ from cdc_assets.model.errors import CdcError, Problem
 _DROPPED = "_dropped"
 _MAX_NAME = 100
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")
-_UNUSABLE = re.compile(r"[\\\x00-\x1f]")
+# delta-rs decodes a path twice, so it would look for `a%20b` in `a b`.
+_UNUSABLE = re.compile(r"[\\\x00-\x1f]|%[0-9A-Fa-f]{2}")
 
 
 def locate(root: Path, schema_name: str, name: str, table_id: str, taken: Collection[str]) -> Path:
@@ -62,10 +63,20 @@ def unwritable(folder: Path, error: OSError) -> CdcError:
     )
 
 
+def require_usable(folder: Path) -> None:
+    if found := _UNUSABLE.search(str(folder)):
+        raise CdcError(
+            "target_path",
+            f"The path {folder} holds {found[0]!r}, which Delta Lake cannot use.",
+            "Choose a folder without it for target.url.",
+        )
+
+
 def problems(root: Path) -> list[Problem]:
-    if found := _UNUSABLE.search(str(root)):
-        message = f"The target {root} has {found[0]!r} in its path, which Delta Lake cannot use."
-        return [Problem("target_path", message, "Choose a folder without it for target.url.")]
+    try:
+        require_usable(root)
+    except CdcError as error:
+        return [error.problem]
     nearest = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))
     if not nearest.is_dir():
         cause = "is not a folder"

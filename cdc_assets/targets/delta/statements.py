@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cdc_assets.changes.identity import identity
-from cdc_assets.model.schema import cells_of
+from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, cells_of
 from cdc_assets.model.target import Diff, Replica
 from cdc_assets.spark.sql import quote
-from cdc_assets.targets.delta.columns import DELETE_FLAG, cell_values, from_cells
+from cdc_assets.targets.delta.columns import DELETE_FLAG, cell_values, column_names, from_cells
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -57,13 +57,17 @@ def _merge_sql(replica: Replica, diff: Diff, view: str) -> str:
         for name, kind in cells_of(schema.key_columns if keyed else schema.columns).items()
     ]
     delete = f"given.{DELETE_FLAG}"
+    # Spelled out, since Delta's expansion of `*` breaks on a name with a backtick.
+    names = [*map(quote, column_names(schema).values()), SEQUENCE_COLUMN, RESCUED_COLUMN]
+    updates = ", ".join(f"held.{name} = given.{name}" for name in names)
+    values = ", ".join(f"given.{name}" for name in names)
     if keyed:
-        matched = f"WHEN MATCHED AND {delete} THEN DELETE WHEN MATCHED THEN UPDATE SET *"
+        matched = f"WHEN MATCHED AND {delete} THEN DELETE WHEN MATCHED THEN UPDATE SET {updates}"
     else:
         matches.append(delete)
         matched = "WHEN MATCHED THEN DELETE"
     return (
         f"MERGE INTO delta.{quote(replica.location)} AS held USING {view} AS given"
         f" ON {' AND '.join(matches)} {matched}"
-        f" WHEN NOT MATCHED AND NOT {delete} THEN INSERT *"
+        f" WHEN NOT MATCHED AND NOT {delete} THEN INSERT ({', '.join(names)}) VALUES ({values})"
     )

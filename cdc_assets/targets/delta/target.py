@@ -77,6 +77,7 @@ class DeltaTarget:
 
     def write(self, replica: Replica, diff: Diff, step: Step) -> int:
         spark, folder = diff.rows.sparkSession, Path(replica.location)
+        folders.require_usable(folder)
         if not (folder / LOCK_FILE).exists():
             # The lock file marks a folder as ours, so it must not be left in someone else's.
             _own_head(replica, diff)
