@@ -51,7 +51,7 @@ def build_definitions(
 def _definitions(handle: Handle, tables: list[Outline], spark: "Spark | None") -> Definitions:
     partitions = DynamicPartitionsDefinition(name=f"{handle.name}_tables")
     resource = default_spark(handle) if spark is None else spark
-    loop = replicate_job(handle)
+    loop = replicate_job(handle, resource)
     return Definitions(
         assets=[*table_assets(handle, tables), resnapshot_asset(handle, partitions)],
         jobs=[loop, microbatch_job(handle, resource)],

@@ -59,7 +59,7 @@ def demo(once: bool, port: int | None, verbose: bool) -> int:
         dagster = Stack(config, folder / "dagster", _HOST, port, verbose=verbose, home=None)
         stack.enter_context(dagster)
         print(
-            f"\n  Dagster   {dagster.url}/asset-groups"
+            f"\n  Dagster   {dagster.url}/locations/cdc_assets/asset-groups/{_NAME}"
             f"\n  Database  {url}"
             f"\n  Lake      {folder / 'lake'}\n",
             flush=True,

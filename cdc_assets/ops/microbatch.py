@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from dagster import (
     AssetMaterialization,
@@ -19,19 +20,26 @@ from dagster import (
 
 from cdc_assets.ops.reports import Reporter
 from cdc_assets.ops.watch import raise_failures
-from cdc_assets.replicator.microbatch import Diffs, MicroBatch
 from cdc_assets.replicator.status import status
 from cdc_assets.resources.handle import Handle, as_failure
 from cdc_assets.resources.spark import engine_of
+
+if TYPE_CHECKING:
+    from cdc_assets.replicator.microbatch import Diffs, MicroBatch
 
 _MEMORY = "cdc_assets_memory"
 _HELD = "cdc_assets_batch"
 
 
 @dataclass(frozen=True)
-class Diffed:
-    batch: MicroBatch
-    diffs: Diffs
+class StagedBatch:
+    batch: "MicroBatch"
+
+
+@dataclass(frozen=True)
+class DiffedBatch:
+    batch: "MicroBatch"
+    diffs: "Diffs"
 
 
 def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
@@ -45,8 +53,11 @@ def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
             yield stack
 
     @op(name=f"{name}_stage", out=Out(io_manager_key=_MEMORY), required_resource_keys=needs)
-    def stage(context: OpExecutionContext) -> Output[MicroBatch]:
+    def stage(context: OpExecutionContext) -> Output[StagedBatch]:
         """Read the source's log to its present end, into staging."""
+        # It imports pyspark, which only a run should pay for.
+        from cdc_assets.replicator.microbatch import MicroBatch
+
         stack, spark = (
             getattr(context.resources, _HELD),
             getattr(context.resources, handle.spark_key),
@@ -57,17 +68,17 @@ def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
             batch = stack.enter_context(MicroBatch(replicator, engine, context.run.run_id))
             sequence = batch.stage()
         offset = replicator.store.view().replicator.source_offset
-        return Output(batch, metadata={"offset": offset, "sequence_number": sequence})
+        return Output(StagedBatch(batch), metadata={"offset": offset, "sequence_number": sequence})
 
     @op(name=f"{name}_diff", out=Out(io_manager_key=_MEMORY), required_resource_keys=needs)
-    def diff(batch: MicroBatch) -> Output[Diffed]:
+    def diff(staged: StagedBatch) -> Output[DiffedBatch]:
         """Finish the copies that are due, and reduce the staged events to one change per key."""
         with as_failure():
-            diffs = batch.diff()
-        return Output(Diffed(batch, diffs), metadata={"tables": len(diffs.prepared)})
+            diffs = staged.batch.diff()
+        return Output(DiffedBatch(staged.batch, diffs), metadata={"tables": len(diffs.prepared)})
 
     @op(name=f"{name}_merge", out={}, required_resource_keys=needs)
-    def merge(context: OpExecutionContext, diffed: Diffed) -> Iterator[AssetMaterialization]:
+    def merge(context: OpExecutionContext, diffed: DiffedBatch) -> Iterator[AssetMaterialization]:
         """Write each diff to its replica, and record the cut."""
         replicator = diffed.batch.replicator
         with as_failure():

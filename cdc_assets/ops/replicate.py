@@ -33,7 +33,7 @@ class LoopConfig(Config):
     report_seconds: float = Field(15, description="The least time between materializations.")
 
 
-def replicate_job(handle: Handle) -> JobDefinition:
+def replicate_job(handle: Handle, spark: object) -> JobDefinition:
     @op(name=f"{handle.name}_loop", out={}, required_resource_keys={handle.spark_key})
     def loop(context: OpExecutionContext, config: LoopConfig) -> Iterator[AssetMaterialization]:
         """Stage, diff and merge, batch after batch."""
@@ -55,7 +55,12 @@ def replicate_job(handle: Handle) -> JobDefinition:
             raise_failures(status(replicator, ask_source=False), watch.run.error)
 
     # A step in a process of its own would outlive a killed run.
-    @job(name=f"{handle.name}_replicate", executor_def=in_process_executor, tags=handle.tags)
+    @job(
+        name=f"{handle.name}_replicate",
+        resource_defs={handle.spark_key: spark},
+        executor_def=in_process_executor,
+        tags=handle.tags,
+    )
     def replicate() -> None:
         """Replicate until the source is idle or the time limit is reached."""
         loop.alias(LOOP)()
