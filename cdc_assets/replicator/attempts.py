@@ -14,6 +14,8 @@ class Attempts:
         """Unless `persistent`, a table whose retries are exhausted is not tried again."""
         self.ledger = ledger
         self.persistent = persistent
+        self.stopping = False
+        """Set when the run is told to end: work that is then cut short is no table's failure."""
         self._retries: dict[str, Retry] = {}
         self._locks: dict[str, threading.Lock] = {}
 
@@ -51,7 +53,7 @@ class Attempts:
         retry = self._retries.get(table_id, Retry())
         retry.failed(error)
         # A copy that has to start again is no failure, unless it keeps having to.
-        if retry.exhausted or not isinstance(error, InDoubtError):
+        if not self.stopping and (retry.exhausted or not isinstance(error, InDoubtError)):
             with suppress(CdcError):
                 self.ledger.fail(table_id, error.problem)
                 if self.persistent or not retry.exhausted:

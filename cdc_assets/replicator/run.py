@@ -72,6 +72,7 @@ class Run:
         """Ask it to end after the round in hand. `Engine.cancel` cuts that round short."""
         self._stopping.set()
         if self._writer:
+            self._writer.attempts.stopping = True
             self._writer.news.set()
 
     def _main(self) -> None:
