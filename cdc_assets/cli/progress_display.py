@@ -12,7 +12,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cdc_assets.cli.render import applied_changes
-from cdc_assets.cli.terminal import console, note, problem_text, text
+from cdc_assets.cli.terminal import console, note, problem_text, text, warning_text
 from cdc_assets.cli.units import counted, duration
 from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.run import Run
@@ -32,7 +32,8 @@ class _Activity:
 
 class Display:
     def __init__(self) -> None:
-        stderr = console(stderr=True)
+        # Only lines that go through the bars' own console are kept clear of them.
+        self._console = stderr = console(stderr=True)
         self._live = None
         if stderr.is_interactive:
             self._live = Live(
@@ -62,7 +63,7 @@ class Display:
     def ended(self, run: Run, *, last: bool) -> None:
         # The others may follow the log for days, so this cannot wait for the summary.
         if run.error and run.until.never and not last:
-            note(problem_text(run.error, run.replicator.name))
+            self._console.print(problem_text(run.error, run.replicator.name), soft_wrap=True)
 
     def refresh(self, runs: Sequence[Run]) -> None:
         began = time.monotonic()
@@ -87,7 +88,7 @@ class Display:
         """Each is told once for as long as it lasts."""
         for notice in notices:
             if notice.plain not in self._told.get(name, ()):
-                note(notice)
+                self._console.print(text(f"{name}:", "bold"), notice, soft_wrap=True)
         self._told[name] = {notice.plain for notice in notices}
 
     def _activities(self, run: Run, found: Status) -> list[_Activity]:
@@ -102,8 +103,12 @@ class Display:
             activities.append(_Activity(found.name, detail, done, done + backlog))
         else:
             self._backlog_from.pop(found.name, None)
+        if activities and not (run.engine.started or run.waiting):
+            return [_Activity(found.name, "starting Spark")]
         if activities:
             return activities
+        if run.waiting:
+            return [_Activity(found.name, "waiting for another process")]
         if not (run.until.never and found.source.position):
             return [_Activity(found.name, "reading the log" if found.tables else "connecting")]
         rate = f"{found.changes_per_second:,g} changes/s"
@@ -141,13 +146,18 @@ def _notices(run: Run, found: Status) -> Iterator[Text]:
     if run.waiting:
         holder = run.store.holder()
         who = f" (process {holder.pid} on {holder.host})" if holder else ""
-        yield text(f"{found.name}: another process is replicating it{who}. Waiting for that one.")
+        yield text(f"another process is replicating it{who}. Waiting for that one.")
     if found.paused:
-        yield text(f"{found.name}: paused. Changes are staged, but not applied.", "yellow")
-    for table in found.tables:
-        subject = f"{found.name} {table.full_name}"
-        # A run that ends leaves these to its summary, unless they may be what holds it up.
-        if run.until.never or table.state == "SNAPSHOTTING":
-            yield from (text(f"{subject}: {warning}", "yellow") for warning in table.warnings)
-        if run.until.never and table.error:
-            yield problem_text(table.error, subject)
+        yield warning_text("paused. Changes are staged, but not applied.")
+    if run.until.never:
+        if found.source.error and run.waiting:
+            yield problem_text(found.source.error)
+        for table in found.tables:
+            yield from (warning_text(warning, table.full_name) for warning in table.warnings)
+            if table.error:
+                yield problem_text(table.error, table.full_name)
+    elif any(table.warnings for table in found.tables):
+        # Only what holds the run up. Its summary has the rest.
+        for record in run.store.view().selected:
+            if record.waiting:
+                yield warning_text(record.waiting, record.full_name)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from cdc_assets.cli.terminal import aligned, problem_text, show, text
+from cdc_assets.cli.terminal import aligned, problem_text, show, text, warning_text
 from cdc_assets.cli.units import counted
 
 if TYPE_CHECKING:
@@ -33,8 +33,7 @@ def print_remarks(tables: Sequence["TableStatus"]) -> None:
         if table.error:
             show(problem_text(table.error, table.full_name), indent=2)
         for warning in table.warnings:
-            subject = text(f"{table.full_name}: ", "bold")
-            show(subject, text(warning, "yellow", lines=True), indent=2)
+            show(warning_text(warning, table.full_name), indent=2)
 
 
 def print_verdicts(name: str, verdicts: Sequence["Verdict"]) -> None:

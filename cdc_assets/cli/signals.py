@@ -1,14 +1,19 @@
 """Turns Ctrl-C and SIGTERM into an orderly exit."""
 
+import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import NoReturn
 
 
 class Interrupted(SystemExit):
     """Its code is the shell's for that signal: 130 or 143."""
+
+    code: int
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
@@ -26,3 +31,14 @@ def interruptible() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def exit_now(code: int) -> NoReturn:
+    """Waits neither for a Spark that is still starting nor for the threads that wait for it.
+
+    That is no worse than a kill, which is safe at any moment, and the JVM ends with us.
+    """
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(code)

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from cdc_assets.cli.progress import run_all
 from cdc_assets.cli.render import NO_TABLES, applied_changes, print_remarks, state_text
-from cdc_assets.cli.signals import Interrupted, interruptible
+from cdc_assets.cli.signals import Interrupted, exit_now, interruptible
 from cdc_assets.cli.terminal import aligned, note, problem_text, show, show_json, text
 from cdc_assets.cli.units import counted
 from cdc_assets.replicator.project import Project
@@ -24,17 +24,15 @@ def sync(
     project = Project.load(config)
     replicators = project.replicators(names)
     before = [status(replicator, ask_source=False) for replicator in replicators]
-    try:
-        with interruptible(), project.engine(verbose=verbose) as engine:
+    with interruptible(), project.engine(verbose=verbose) as engine:
+        try:
             runs = run_all(replicators, engine, Until(caught_up=not follow))
-    except Interrupted:
-        note("Stopped. The next sync carries on from here.")
-        if not follow:
-            raise
-        if as_json:
-            stopped = [status(replicator, ask_source=False) for replicator in replicators]
-            show_json({"replicators": [asdict(found) for found in stopped]})
-        return 0
+        except Interrupted as interrupted:
+            note("Stopped. The next sync carries on from here.")
+            if follow and as_json:
+                stopped = [status(replicator, ask_source=False) for replicator in replicators]
+                show_json({"replicators": [asdict(found) for found in stopped]})
+            exit_now(0 if follow else interrupted.code)
     after = [_outcome(run) for run in runs]
     if as_json:
         show_json({"replicators": [asdict(found) for found in after]})

@@ -36,10 +36,13 @@ def text(value: str, style: str = "", *, lines: bool = False) -> Text:
     return Text.assemble((printable(value, lines=lines), style))
 
 
-def problem_text(problem: Problem, subject: str | None = None) -> Text:
-    about = text(f"{subject}: ", "bold") if subject else ""
-    cause, remedy = text(problem.message, "red", lines=True), text(problem.remedy, lines=True)
-    return Text.assemble(about, cause, "\n", remedy)
+def problem_text(problem: Problem, subject: str = "") -> Text:
+    cause = _about(subject, problem.message, "red")
+    return Text.assemble(cause, "\n", text(problem.remedy, lines=True))
+
+
+def warning_text(warning: str, subject: str = "") -> Text:
+    return _about(subject, warning, "yellow")
 
 
 def show(*parts: Text | str, indent: int = 0) -> None:
@@ -78,6 +81,12 @@ def spinner(message: str) -> Iterator[None]:
         return
     with stderr.status(text(message), refresh_per_second=4):
         yield
+
+
+def _about(subject: str, message: str, style: str) -> Text:
+    is_named = not subject or message.startswith(f"{subject} ")
+    heading = "" if is_named else text(f"{subject}: ", "bold")
+    return Text.assemble(heading, text(message, style, lines=True))
 
 
 def _as_text(part: Text | str) -> Text:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from cdc_assets.cli.render import print_verdicts
-from cdc_assets.cli.signals import interruptible
+from cdc_assets.cli.signals import Interrupted, exit_now, interruptible
 from cdc_assets.cli.terminal import problem_text, show, show_json, spinner, text
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.schema import Json
@@ -52,6 +52,8 @@ def _check(replicator: Replicator, engine: Engine) -> _Report:
     try:
         with spinner(f"Comparing {replicator.name} with its source"):
             return _Report(replicator.name, verdicts_of(replicator, engine))
+    except Interrupted as interrupted:
+        exit_now(interrupted.code)
     except CdcError as error:
         return _Report(replicator.name, error=error.problem)
 
