@@ -68,7 +68,8 @@ def test_random_schema_changes_among_the_writes(lab, seed):
                 f"CREATE TABLE {table} (id int PRIMARY KEY, a text, b text)",
                 f"""CREATE TABLE {table} (id int, a text, b text);
                 ALTER TABLE {table} REPLICA IDENTITY FULL""",
-                f"""CREATE TABLE {table} (id int PRIMARY KEY, a text, b text) PARTITION BY LIST (id);
+                f"""CREATE TABLE {table} (id int PRIMARY KEY, a text, b text)
+                    PARTITION BY LIST (id);
                 CREATE TABLE {table}_few (b text, id int NOT NULL, a text);
                 ALTER TABLE {table} ATTACH PARTITION {table}_few FOR VALUES IN (1, 2, 3, 4);
                 CREATE TABLE {table}_rest PARTITION OF {table} DEFAULT""",

@@ -36,7 +36,7 @@ class Replica:
 class Diff:
     """Rows of cells with `_sequence_num`, and how to write them.
 
-    append     add the rows.
+    append     add the rows, and in a reshape step the columns that the table lacks.
     overwrite  the rows become the whole table, whatever its schema was.
     by_key     one row per key; `_delete` says whether it is removed or upserted.
     by_group   a row with `_delete` removes all rows equal to it; the others are added.

@@ -1,5 +1,7 @@
 """Brings one replica to a sequence number: first to the newest schema, then through its events."""
 
+from dataclasses import replace
+
 from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.conform import conform
@@ -56,7 +58,9 @@ def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: St
     old = steps.store.schema(record.table_id, record.schema_version)
     new = steps.store.schema(record.table_id, step.schema_version)
     rows = conform(_held(steps, spark, record), old, new)
-    if stored_alike(steps, old, new):
+    # Old rows read as NULL in a column that their files lack, so such a column needs no rewrite.
+    filled = tuple(column for column in new.columns if column.id in old.ids or column.fill)
+    if stored_alike(steps, old, replace(new, columns=filled)):
         return Diff(rows.limit(0), "append")
     return Diff(rows, "overwrite")
 

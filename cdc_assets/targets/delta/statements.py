@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cdc_assets.changes.identity import identity
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, cells_of
-from cdc_assets.model.target import Diff, Replica
+from cdc_assets.model.target import Diff, Replica, Step
 from cdc_assets.spark.sql import quote
 from cdc_assets.targets.delta.columns import DELETE_FLAG, cell_values, column_names, from_cells
 
@@ -16,14 +16,16 @@ if TYPE_CHECKING:
 _WRITE = "spark.databricks.delta.write"
 
 
-def commit(replica: Replica, diff: Diff, number: int) -> None:
+def commit(replica: Replica, diff: Diff, step: Step) -> None:
     if diff.method in ("by_key", "by_group"):
-        _merge(replica, diff, number)
+        _merge(replica, diff, step.number)
         return
     writer = from_cells(diff.rows, replica.schema).write.format("delta").mode(diff.method)
-    options = {"txnAppId": replica.writer, "txnVersion": str(number)}
+    options = {"txnAppId": replica.writer, "txnVersion": str(step.number)}
     if diff.method == "overwrite":
         options |= {"overwriteSchema": "true", "delta.enableDeletionVectors": "true"}
+    elif step.kind == "reshape":
+        options["mergeSchema"] = "true"
     writer.options(**options).save(replica.location)
 
 
