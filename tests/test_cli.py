@@ -131,6 +131,17 @@ def test_interrupted_sync_exits_as_the_shell_expects(config, start, number, code
     assert len(stderr.splitlines()) == 1
 
 
+def test_sync_says_which_table_it_waits_for(cdc, database, config, start):
+    execute(database, ORDERS)
+    with psycopg.connect(database) as writer:
+        writer.execute("LOCK TABLE orders IN ROW EXCLUSIVE MODE")
+        process = start("sync")
+        assert "public.orders cannot be published" in process.stderr.readline()
+        process.terminate()
+        assert process.wait(15) == 143
+    assert cdc("status", "--check", config=config).exit_code == 0
+
+
 def test_assess_describes_tables_and_changes_nothing(cdc, database, config):
     execute(database, ORDERS)
     assert cdc("assess", config=config).exit_code == 0
