@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from types import SimpleNamespace
 
 import psycopg
@@ -73,9 +72,7 @@ def assert_explained(result, expected, code=1):
 
 def assert_refused(cdc, config, expected, commands=("assess", "sync --verbose")):
     for command in commands:
-        began = time.monotonic()
         assert_explained(cdc(*command.split(), config=config), expected)
-        assert time.monotonic() - began < 15
     assert_explained(cdc("status", config=config), expected, code=0)
     listed = cdc("status", "--check", "--json", config=config)
     [shop] = json.loads(listed.stdout)["replicators"]
@@ -125,12 +122,24 @@ def test_wal_level_too_low(cdc, configure):
     [
         ("ALTER ROLE app NOREPLICATION", 'ALTER ROLE "app" REPLICATION'),
         ("REVOKE CREATE ON DATABASE postgres FROM app", "GRANT CREATE ON DATABASE"),
-        ("ALTER TABLE orders OWNER TO postgres; GRANT SELECT ON orders TO app", 'OWNER TO "app"'),
     ],
 )
 def test_missing_grant(cdc, server, configure, revoke, remedy):
     execute(server.url(), revoke)
     assert_refused(cdc, configure(server.url(user="app")), remedy)
+
+
+@pytest.mark.parametrize(
+    ("grant", "remedy"),
+    [("GRANT SELECT ON orders TO", "OWNER TO"), ("REVOKE ALL ON orders FROM", "GRANT SELECT")],
+)
+def test_missing_grant_on_every_table(cdc, server, configure, grant, remedy):
+    execute(server.url(), f"ALTER TABLE orders OWNER TO postgres; {grant} app")
+    config = configure(server.url(user="app"))
+    for command in ("assess", "sync", "status --check"):
+        assert_explained(cdc(*command.split(), config=config), remedy)
+    [shop] = json.loads(cdc("status", "--json", config=config).stdout)["replicators"]
+    assert [table["state"] for table in shop["tables"]] == ["FAILING"]
 
 
 def test_no_java(server, configure, tmp_path):

@@ -14,16 +14,7 @@ def assess(replicator: Replicator, engine: Engine) -> Assessment:
 
 def obstacles(replicator: Replicator, engine: Engine) -> list[Problem]:
     """Why it cannot start. The source comes first: its answer takes the least time."""
-    source = _assess_source(replicator)
-    return list(source.problems) or _shut_out(source) or _assess_ours(replicator, engine)
-
-
-def _shut_out(source: Assessment) -> list[Problem]:
-    """With a grant missing and no table to replicate, a slot would hold the log for nothing."""
-    refusals = [table.refusal for table in source.tables if table.refusal]
-    if len(refusals) < len(source.tables):
-        return []
-    return [refusal for refusal in refusals if refusal.code == "missing_grant"]
+    return list(_assess_source(replicator).problems) or _assess_ours(replicator, engine)
 
 
 def _assess_source(replicator: Replicator) -> Assessment:
