@@ -313,6 +313,17 @@ def test_a_users_spark_is_used_only_when_needed_and_left_running(shop, spark):
     assert spark.range(3).count() == 3
 
 
+def test_a_users_asset_can_use_our_spark(shop):
+    @dg.asset(deps=[ORDERS.replica])
+    def mine(shop_spark: LazyPySparkResource):
+        return dg.MaterializeResult(metadata={"rows": shop_spark.spark_session.range(3).count()})
+
+    merged = dg.Definitions.merge(build_definitions(shop.config), dg.Definitions([mine]))
+    job = merged.resolve_implicit_global_asset_job_def()
+    result = job.execute_in_process(instance=shop.instance, asset_selection=[mine.key])
+    assert materialized(result)[mine.key]["rows"] == 3
+
+
 def test_a_failing_table_fails_the_run_with_its_remedy_and_stops_no_other(shop):
     shop.sql("CREATE TABLE audit (note text)")
     result = shop.run()

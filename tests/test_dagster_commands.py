@@ -125,8 +125,9 @@ def test_dagster_job_launch_replicates_with_the_files_at_the_top(config, databas
     options = {"env": environment(config) | {"DAGSTER_HOME": str(home)}, "cwd": ROOT}
     dagster = [sys.executable, "-m", "dagster"]
     subprocess.run([*dagster, "job", "launch", "-j", "shop_replicate"], check=True, **options)
+    dequeue = [sys.executable, "-m", "dagster._daemon", "run"]
     with (
-        subprocess.Popen([sys.executable, "-m", "dagster._daemon", "run"], **options) as daemon,
+        subprocess.Popen(dequeue, start_new_session=True, **options) as daemon,
         DagsterInstance.from_config(str(home)) as instance,
     ):
         try:
@@ -134,7 +135,7 @@ def test_dagster_job_launch_replicates_with_the_files_at_the_top(config, databas
             eventually(lambda: instance.get_run_by_id(launched.run_id).is_finished)
             assert instance.get_run_by_id(launched.run_id).status == DagsterRunStatus.SUCCESS
         finally:
-            daemon.send_signal(signal.SIGINT)
+            os.killpg(daemon.pid, signal.SIGKILL)
     assert is_equal(config, database)
 
 

@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Self
 
+from cdc_assets.cli.terminal import note
 from cdc_assets.cli.up_files import DAGSTER_YAML, WORKSPACE_YAML
 from cdc_assets.model.errors import CdcError, ConfigError
 
@@ -152,6 +153,7 @@ class Stack:
     def _stop(self) -> None:
         self._signal(signal.SIGINT)
         try:
+            note("Stopping Dagster…")
             # All of Dagster's processes share the pipe, so it closes when the last has ended.
             self._relay.join(_STOP_SECONDS)
         finally:

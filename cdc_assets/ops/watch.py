@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from dagster import Failure, OpExecutionContext
 
 from cdc_assets.model.errors import Problem
+from cdc_assets.model.secrets import redact
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.status import Status, TableStatus, status
@@ -44,7 +45,7 @@ class Watch:
     def _narrate(self, now: Status) -> None:
         while not self.records.empty():
             record = self.records.get()
-            self._log.log(record.levelno, record.getMessage())
+            self._log.log(record.levelno, redact(record.getMessage()))
         if self.run.waiting:
             self._say("", f"Another process is replicating {now.name}, so the work is left to it.")
         elif now.paused:
@@ -95,10 +96,11 @@ def watching(
             yield watch
         finally:
             logger.removeHandler(handler)
-            if not run.wait(0):
-                run.stop()
+            run.stop()
+            deadline = time.monotonic() + _STOP_SECONDS
+            # Again and again: a round that loses one Spark job may go on to its next.
+            while not run.wait(0.1) and time.monotonic() < deadline:
                 engine.cancel()
-                run.wait(_STOP_SECONDS)
 
 
 def raise_failures(
