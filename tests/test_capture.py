@@ -11,8 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from cdc_assets.machine.postgres import ThrowawayPostgres
-from cdc_assets.model.errors import CdcError
+from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.events import BatchEnd
 from cdc_assets.replicator import stage
+from cdc_assets.replicator.writer import Writer
 from cdc_assets.sources.postgres import log
 from cdc_assets.sources.postgres.positions import parse_lsn
 from cdc_assets.staging import files
@@ -120,6 +122,49 @@ def test_nothing_is_acknowledged_that_is_not_stored(lab, monkeypatch, module, na
 
     lab.sync()
     assert [event["c1"] for event in events(lab)] == [1]
+
+
+def test_a_lasting_failure_ends_sync_and_leaves_no_file(lab, monkeypatch):
+    lab.sql("INSERT INTO t VALUES (1)")
+    read = log.PostgresLog.read
+
+    def read_nothing_first(self, limits, goal):
+        if not hasattr(self, "has_read"):
+            self.has_read = True
+            return iter([BatchEnd(lab.store.bookmark().offset, 0, None)])
+        return read(self, limits, goal)
+
+    monkeypatch.setattr(log.PostgresLog, "read", read_nothing_first)
+    monkeypatch.setattr(stage, "commit_batch", fill_the_disk)
+    lab.sync(fails=True)
+    assert not list(lab.folder.glob(".cdc/staging/**/*.parquet"))
+
+
+def test_following_outlasts_a_failure_of_the_state_store(lab, monkeypatch):
+    faults = [TransientError("state_store", "Busy.", "None.")]
+    original = Writer.round
+
+    def fail_once(self):
+        if faults:
+            raise faults.pop()
+        return original(self)
+
+    monkeypatch.setattr(Writer, "round", fail_once)
+    with lab.following():
+        eventually(lambda: not faults, "a round fails")
+        lab.sql("INSERT INTO t VALUES (1)")
+        eventually(lambda: events(lab), "the row is staged")
+
+
+def test_a_table_that_the_server_will_not_publish_fails_alone(lab):
+    lab.sql("""
+        CREATE TABLE late (id int PRIMARY KEY); INSERT INTO t VALUES (1);
+        CREATE FUNCTION veto() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''no''; END';
+        CREATE EVENT TRIGGER veto ON ddl_command_start EXECUTE FUNCTION veto()
+    """)
+    assert lab.sync(fails=True).error is None
+    assert lab.table("late").error.code == "not_publishable"
+    assert len(events(lab)) == 1
 
 
 def test_a_lost_acknowledgement_doubles_nothing(lab, monkeypatch):

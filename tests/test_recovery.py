@@ -107,6 +107,18 @@ def test_a_table_of_someone_elses_fails_alone_and_is_left_as_it_is(lab):
     assert list(theirs.parent.iterdir()) == [theirs]
 
 
+def test_a_table_that_takes_the_name_of_an_unselected_one_takes_its_folder(lab):
+    lab.configure(tables={"include": ["public.t"]})
+    lab.sync()
+    location = lab.table("t").location
+    lab.sql("ALTER TABLE t RENAME TO retired; CREATE TABLE t AS SELECT 9 AS id")
+    lab.sql("ALTER TABLE t ADD PRIMARY KEY (id)")
+    lab.sync()
+
+    lab.assert_equal()
+    assert lab.table("t").location == location
+
+
 def test_an_unselected_table_keeps_its_replica_and_is_copied_when_it_returns(lab):
     lab.sync()
     location = lab.table("t").location

@@ -11,7 +11,7 @@ from cdc_assets.model.events import Offset
 from cdc_assets.model.source import Log
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.retries import Retry, as_cdc_error, logger
-from cdc_assets.replicator.stage import stage_batch
+from cdc_assets.replicator.stage import remove_uncommitted, stage_batch
 from cdc_assets.state.batch_commit import fail_source, remember_source
 from cdc_assets.state.lease import Lease
 
@@ -32,7 +32,6 @@ class Capture:
         self.persistent = persistent
         self.on_rows = on_rows
         self.on_progress = on_progress
-        self.batches = 0
         self.caught_up_at: int | None = None
         """The sequence number that covers the log's end as it stood when capture began."""
         self.last_event_at = time.monotonic()
@@ -72,14 +71,15 @@ class Capture:
     def _main(self) -> None:
         retry = Retry()
         while not self._stopping.wait(retry.wait):
-            batches = self.batches
+            offset = self._offset
             try:
                 self._stream()
             except Exception as cause:
                 if self._stopping.is_set():
                     return
                 error = as_cdc_error(cause)
-                retry = retry if self.batches == batches else Retry()
+                # An empty batch is no progress: one may come before every repeat of a failure.
+                retry = retry if self._offset == offset else Retry()
                 retry.failed(error)
                 if self._gives_up(error, retry):
                     self.error = error
@@ -88,6 +88,9 @@ class Capture:
                 logger.warning("%s: %s Trying again.", self.replicator.name, error.problem.message)
 
     def _gives_up(self, error: CdcError, retry: Retry) -> bool:
+        with suppress(CdcError):
+            # First, since on a full disk nothing else can be written.
+            remove_uncommitted(self.replicator, self.lease)
         with suppress(CdcError):
             fail_source(self.lease, error.problem)
         if self.lease.lost or isinstance(error, LeaseLostError):
@@ -100,6 +103,7 @@ class Capture:
 
     def _stream(self) -> None:
         source, store = self.replicator.source, self.replicator.store
+        remove_uncommitted(self.replicator, self.lease)
         with source.open_log(store.bookmark(), partial(remember_source, self.lease)) as self._log:
             if self._start_goal is None:
                 self._start_goal = source.log_end()
@@ -117,7 +121,6 @@ class Capture:
                 arrived = self.caught_up_at is None and self._has(self._start_goal)
                 if arrived:
                     self.caught_up_at = store.view().replicator.last_sequence
-                self.batches += 1
                 if end.ordinals or arrived:
                     self.on_progress()
 

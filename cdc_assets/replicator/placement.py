@@ -1,5 +1,7 @@
 """Keeps each replica under its table's present name."""
 
+from collections.abc import Collection
+
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import ReplicaRecord, TableRecord, View
@@ -14,13 +16,26 @@ class Placement:
         self.ledger = ledger
 
     def misplaced(self, view: View) -> list[TableRecord]:
+        wanted = {self._names(table) for table in view.selected}
+
+        def must_go(table: TableRecord) -> bool:
+            record = view.replicas.get(table.table_id)
+            if record is None or record.placed_as is None:
+                return False
+            if table.standing == "unselected":
+                return record.placed_as in wanted
+            return table.standing == "dropped" or not self.is_placed(view, table)
+
+        return list(filter(must_go, view.tables.values()))
+
+    def unplaced(self, view: View, staying: Collection[str]) -> list[TableRecord]:
+        """Tables with no place, except those whose name one of the `staying` replicas still has."""
+        held = {view.replicas[table_id].placed_as for table_id in staying}
         return [
             table
-            for table in view.tables.values()
-            if (record := view.replicas.get(table.table_id))
-            and record.placed_as
-            and table.standing != "unselected"
-            and (table.standing == "dropped" or record.moving_to or not self.is_placed(view, table))
+            for table in view.selected
+            if not ((record := view.replicas.get(table.table_id)) and record.placed_as)
+            and self._names(table) not in held
         ]
 
     def is_placed(self, view: View, table: TableRecord) -> bool:

@@ -71,5 +71,5 @@ def unsettled(table: TableRecord) -> TransientError:
     return TransientError(
         "open_transaction",
         f"A transaction that writes to {table.full_name} has not ended, so it cannot be read yet.",
-        "Let it commit or end it. If it waits for a synchronous standby, bring that back.",
+        "End it. Idle ones are not waited for if the source's user may see other sessions' state.",
     )

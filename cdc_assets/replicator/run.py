@@ -1,12 +1,13 @@
 """One run of a replicator, in a thread of its own: take the lease, loop, and let it go."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cdc_assets.model.errors import LeaseLostError, Problem
+from cdc_assets.model.errors import LeaseLostError, Problem, TransientError
 from cdc_assets.model.events import Offset
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.engine import Engine
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from cdc_assets.replicator.writer import Writer
 
 _POLL_SECONDS = 0.25
+_RETRY_SECONDS = 2.0
+
+_logger = logging.getLogger("cdc_assets")
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,7 @@ class Run:
                 sequence, error = writer.capture.caught_up_at, writer.capture.error
                 if lease.lost:
                     lease.check()
-                moved = writer.round()
+                moved = self._round(writer)
                 if moved or writer.copier.active:
                     worked = time.monotonic()
                 if error and not moved and not writer.copier.active:
@@ -148,6 +152,16 @@ class Run:
                     writer.news.wait(1.0)
         finally:
             writer.stop()
+
+    def _round(self, writer: "Writer") -> bool:
+        try:
+            return writer.round()
+        except TransientError as error:
+            if not self.until.never:
+                raise
+            _logger.warning("%s: %s Trying again.", self.replicator.name, error.problem.message)
+            self._stopping.wait(_RETRY_SECONDS)
+            return False
 
     def _is_over(self, writer: "Writer", sequence: int | None, began: float, worked: float) -> bool:
         until, now = self.until, time.monotonic()

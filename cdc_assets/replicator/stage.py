@@ -59,7 +59,16 @@ def stage_batch(
     return end
 
 
-def count_rescued(rows: pa.Table, schema: Schema) -> int:
+def remove_uncommitted(replicator: Replicator, lease: Lease) -> None:
+    """Remove the files of a batch that was cut short."""
+    files = replicator.staging.batch_files(replicator.store.view().replicator.last_batch + 1)
+    # Listed before this check, so none of them can be a successor's.
+    if lease.is_ours():
+        for file in files:
+            file.unlink(missing_ok=True)
+
+
+def _count_rescued(rows: pa.Table, schema: Schema) -> int:
     cells = {column.rescue for column in schema.columns} & set(rows.column_names)
     return sum(len(rows) - rows[cell].null_count for cell in cells)
 
@@ -103,7 +112,7 @@ class _Builder:
                 updates=counts.get(UPDATE, 0),
                 deletes=counts.get(DELETE, 0),
                 left_out=len(events) - events["_left_out"].null_count if has_left_out else 0,
-                rescued=count_rescued(events, self._schema(rows.table_id)),
+                rescued=_count_rescued(events, self._schema(rows.table_id)),
                 first_commit_time=pc.min(events["_commit_time"]).value / 1e6,
             )
         )

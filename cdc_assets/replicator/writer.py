@@ -3,6 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from cdc_assets.model.errors import CdcError
@@ -147,14 +148,16 @@ class Writer:
         ]
 
     def _place(self, view: View) -> None:
+        # A copy may hold its replica for hours, and waiting for it would stop every other table.
+        copying = set(self.copier.active)
         for table in self.placement.misplaced(view):
-            if self.attempts.is_due(table.table_id):
+            if table.table_id not in copying and self.attempts.is_due(table.table_id):
                 with self.attempts.on(table.table_id):
                     self.placement.set_aside(table)
-        view = self.store.view()
-        for table in view.selected:
-            record = view.replicas.get(table.table_id)
-            if not (record and record.placed_as) and self.attempts.is_due(table.table_id):
+        # The same names as above, or a table could take a suffix for one that is about to be free.
+        view = replace(view, replicas=self.store.view().replicas)
+        for table in self.placement.unplaced(view, copying):
+            if self.attempts.is_due(table.table_id):
                 with self.attempts.on(table.table_id):
                     self.placement.place(table)
 

@@ -31,6 +31,9 @@ class Staging:
         folder = table_id if table_id.isalnum() else hashlib.sha256(table_id.encode()).hexdigest()
         return f"{self.owner}/events/{folder}/{batch_id:012}-{uuid.uuid4().hex}.parquet"
 
+    def batch_files(self, batch_id: int) -> list[Path]:
+        return list((self.root / self.owner / "events").glob(f"*/{batch_id:012}-*.parquet"))
+
     def chunk_path(self, copy_id: str) -> str:
         return f"{self.owner}/copies/{copy_id}/{uuid.uuid4().hex}.parquet"
 

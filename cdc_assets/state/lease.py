@@ -93,6 +93,11 @@ class Lease:
                 )
             yield transaction
 
+    def is_ours(self) -> bool:
+        """Only reads, and so proves nothing about the moment after."""
+        holder = self.store.holder()
+        return holder is not None and holder.epoch == self.epoch
+
     def check(self) -> None:
         """Raises LeaseLostError unless it is still ours."""
         with self.transaction():

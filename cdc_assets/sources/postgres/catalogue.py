@@ -9,11 +9,11 @@ from cdc_assets.model.config import TablesConfig
 from cdc_assets.sources.postgres.connection import Connection, major_version
 from cdc_assets.sources.postgres.types import TypeInfo, describe_types
 
-_ROOTS = r"""
+_ROOTS = """
 SELECT c.oid, n.nspname, c.relname
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't'
-    AND c.oid >= 16384 AND n.nspname NOT LIKE 'pg\_%' AND n.nspname <> 'information_schema'
+    AND c.oid >= 16384 AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
 """
 
 PARTS = """

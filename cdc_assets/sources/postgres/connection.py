@@ -29,6 +29,7 @@ _PINNED = {
     # A policy then fails a copy instead of thinning it.
     "row_security": "off",
     # A role's or database's defaults must not change how we work.
+    "standard_conforming_strings": "on",
     "statement_timeout": "0",
     "lock_timeout": "5s",
     "idle_in_transaction_session_timeout": "0",

@@ -20,14 +20,18 @@ def _partitions(old: Table, new: Table) -> str | None:
         after = parts.pop(before.oid, None)
         if after is None or after.link != before.link:
             return f"The partition {before.full_name} was detached or dropped."
-        if after.membership != before.membership:
+        if before.membership and after.membership != before.membership:
             return f"{after.full_name} was out of the publication for a time."
+        # Only a member of a publication is kept from becoming unlogged, which rewrites it.
+        if not before.membership and after.filenode != before.filenode:
+            return f"The partition {after.full_name} may have been unlogged for a time."
         if after.key_constraint != before.key_constraint:
             return f"The primary key of {after.full_name} was replaced."
         if after.filenode != before.filenode and _altered(before, after):
             return f"{after.full_name} was rewritten along with a change to its columns."
     for part in parts.values():
-        if not part.born_attached or not new.root.membership:
+        never_rewritten = part.filenode in (0, part.oid)
+        if not (part.born_attached and never_rewritten and old.root.membership):
             return f"The partition {part.full_name} may hold rows that are not in the log."
         if old.root.attributes != new.root.attributes:
             return f"The partition {part.full_name} was made while the columns changed."
@@ -51,18 +55,22 @@ def _columns(old: Table, new: Table) -> str | None:
     old_leaves = {leaf.oid for leaf in old.leaves}
     for column in new.columns:
         before, after = old.types.get(column.number), new.types[column.number]
+        if before is not None and before != after and not keeps_values(before, after):
+            return f"The type of {column.name} has changed."
+        # Only in a plain enum column is each logged value checked against the present labels.
+        new_labels = after.labels != (before.labels if before else {})
+        if (new_labels and not after.is_enum) or (after.shape and before is None):
+            return f"The type of {column.name} may have changed since its values were logged."
         if before is not None:
-            if before != after and not keeps_values(before, after):
-                return f"The type of {column.name} has changed."
-        elif column.number <= len(old.root.attributes) or column.generated:
+            continue
+        if column.number <= len(old.root.attributes) or column.generated:
             return f"The log does not have the old rows' values of {column.name}."
-        else:
-            fills = {
-                attribute.missing
-                for leaf in new.leaves
-                for attribute in leaf.attributes
-                if leaf.oid in old_leaves and attribute.name == column.name
-            }
-            if len(fills) > 1:
-                return f"The partitions differ in the default of {column.name}."
+        fills = {
+            attribute.missing
+            for leaf in new.leaves
+            for attribute in leaf.attributes
+            if leaf.oid in old_leaves and attribute.name == column.name
+        }
+        if len(fills) > 1:
+            return f"The partitions differ in the default of {column.name}."
     return None

@@ -35,7 +35,11 @@ def attribute_numbers(relation: Relation, readings: Sequence[Reading], xid: int)
     candidates = list(islice(_candidates(readings, len(relation.columns)), _MOST_CANDIDATES))
     fitting = [numbers for numbers in candidates if _types_fit(relation, readings, numbers)]
     if len({_surviving(numbers, newest) for numbers in fitting}) > 1:
-        fitting = [n for n in fitting if _corroborated(relation, readings, n, xid)]
+        # Names can be swapped, and transaction ids are not in commit order. So the names alone
+        # must leave one answer, and the ids may only object to it.
+        fitting = [numbers for numbers in fitting if _names_fit(relation, readings, numbers)]
+        if not all(_order_fits(readings, numbers, xid) for numbers in fitting):
+            fitting = []
     if len(candidates) == _MOST_CANDIDATES or len({_surviving(n, newest) for n in fitting}) != 1:
         raise InDoubtError("ambiguous_columns", "Its columns changed in a way the log leaves open.")
     return fitting[0]
@@ -70,14 +74,17 @@ def _surviving(numbers: tuple[int, ...], newest: Reading) -> tuple[int | None, .
     return tuple(None if newest[number - 1].dropped else number for number in numbers)
 
 
-def _corroborated(
-    relation: Relation, readings: Sequence[Reading], numbers: tuple[int, ...], xid: int
-) -> bool:
-    """Names can be swapped, and transaction ids are not in commit order, so both must agree."""
-    oldest, newest = readings[0], readings[-1]
+def _names_fit(relation: Relation, readings: Sequence[Reading], numbers: tuple[int, ...]) -> bool:
+    """A column that came and went between two readings may have had any name."""
     for column, number in zip(relation.columns, numbers, strict=True):
-        if column.name not in {attribute.name for attribute in _sightings(readings, number)}:
+        names = {attribute.name for attribute in _sightings(readings, number)}
+        if names and column.name not in names:
             return False
+    return True
+
+
+def _order_fits(readings: Sequence[Reading], numbers: tuple[int, ...], xid: int) -> bool:
+    oldest, newest = readings[0], readings[-1]
     for attribute in newest:
         existed = attribute.number <= len(oldest)
         if existed and oldest[attribute.number - 1].dropped == attribute.dropped:

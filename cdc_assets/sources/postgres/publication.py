@@ -1,9 +1,9 @@
 """Keeps our publication to the tables that we follow, without holding up their writers."""
 
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 
-from psycopg import errors, sql
+from psycopg import DatabaseError, errors, sql
 
 from cdc_assets.sources.postgres.catalogue import Table, read_tables
 from cdc_assets.sources.postgres.connection import Connection, major_version, one
@@ -16,7 +16,6 @@ _NOT_NOW = (
     errors.UndefinedTable,
     errors.UndefinedObject,
     errors.InvalidSchemaName,
-    errors.InsufficientPrivilege,
 )
 _MEMBERS = """
 SELECT c.oid, n.nspname, c.relname
@@ -48,7 +47,7 @@ class Publication:
         self._run("DROP PUBLICATION IF EXISTS {}")
 
     def add(self, table: Table) -> bool:
-        """False if it must be tried again later."""
+        """False if it must be tried again later. Raises what else the server objects to."""
         root = table.root
         name = sql.Identifier(root.schema, root.name)
         scope = name if root.kind == "p" else sql.SQL("ONLY {}").format(name)
@@ -64,14 +63,22 @@ class Publication:
             # A writer that stayed open across the publishing would have its rows left out.
             self.connection.execute("SET LOCAL lock_timeout = '200ms'")
             self.connection.execute(lock.format(scope, sql.SQL("SHARE ROW EXCLUSIVE")))
-            for part in to_publish(table):
+            for part in table.parts:
                 member = sql.Identifier(part.schema, part.name)
                 if part.filtered:
                     self._run("ALTER PUBLICATION {} DROP TABLE ONLY {}", member)
-                if part.filtered or not part.membership:
+                if part in to_publish(table) and (part.filtered or not part.membership):
                     self._run("ALTER PUBLICATION {} ADD TABLE ONLY {}", member)
             return True
         return False
+
+    def pin_leaves(self, table: Table) -> None:
+        """List partitions beside their published root, so that a rewrite of one raises no doubt."""
+        for leaf in table.leaves:
+            if leaf.owned and not leaf.membership and leaf not in to_publish(table):
+                with self._if_possible("100ms"):
+                    name = sql.Identifier(leaf.schema, leaf.name)
+                    self._run("ALTER PUBLICATION {} ADD TABLE ONLY {}", name)
 
     def keep_only(self, wanted: Collection[int]) -> bool:
         """False if it must be tried again later."""
@@ -79,15 +86,22 @@ class Publication:
         for oid, *names in self.connection.execute(_MEMBERS, [self.name]).fetchall():
             if oid not in wanted:
                 left += 1
-                with suppress(*_NOT_NOW), self.connection.transaction():
-                    self.connection.execute("SET LOCAL lock_timeout = '1500ms'")
+                with self._if_possible("1500ms"):
                     self._run("ALTER PUBLICATION {} DROP TABLE ONLY {}", sql.Identifier(*names))
                     left -= 1
         return not left
+
+    @contextmanager
+    def _if_possible(self, lock_timeout: str) -> Iterator[None]:
+        # A lost connection is not hidden for long: the next statement fails too.
+        with suppress(DatabaseError), self.connection.transaction():
+            self.connection.execute("SELECT set_config('lock_timeout', %s, true)", [lock_timeout])
+            yield
 
     def _run(self, statement: str, *parts: sql.Composable) -> None:
         self.connection.execute(sql.SQL(statement).format(sql.Identifier(self.name), *parts))
 
 
 def is_published(table: Table) -> bool:
-    return all(part.membership and not part.filtered for part in to_publish(table))
+    is_listed = all(part.membership for part in to_publish(table))
+    return is_listed and not any(part.filtered for part in table.parts)

@@ -40,7 +40,7 @@ def key_of(table: Table) -> tuple[str, ...]:
 
 def to_publish(table: Table) -> list[Part]:
     """Publishing a root publishes its future partitions too. Only its key makes that harmless."""
-    return [table.root] if table.root.primary_key else table.leaves
+    return [table.root] if table.root.primary_key and not table.root.unlogged else table.leaves
 
 
 def _key_of_leaf(leaf: Part) -> tuple[str, ...]:

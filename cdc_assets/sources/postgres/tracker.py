@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from psycopg import DatabaseError
 from pydantic import TypeAdapter
 
 from cdc_assets.model.config import TablesConfig
@@ -41,6 +42,7 @@ class Removal:
 class _Wait:
     since: float
     next_try: float = 0.0
+    objection: str | None = None
 
 
 class Tracker:
@@ -116,21 +118,32 @@ class Tracker:
 
     def _publish(self, tables: dict[int, Table]) -> None:
         wanted = {oid: table for oid, table in tables.items() if not self._info(table).refusal}
-        members = {part.oid for table in wanted.values() for part in to_publish(table)}
+        members = {part.oid for t in wanted.values() for part in (*to_publish(t), *t.leaves)}
         # First, since a table that has lost its identity cannot be updated while it is published.
         self._tidy = self.publication.keep_only(members)
         waits, self._waits = self._waits, {}
         for oid, table in wanted.items():
-            if is_published(table):
-                continue
             wait = waits.get(oid) or _Wait(time.monotonic())
-            if time.monotonic() >= wait.next_try:
-                if self.publication.add(table):
-                    continue
-                # Each try holds the table's writers up for a moment, so they grow rarer.
-                now = time.monotonic()
-                wait.next_try = now + min(0.5 + (now - wait.since) / 2, 10)
-            self._waits[oid] = wait
+            if is_published(table) or self._try_to_add(table, wait):
+                self.publication.pin_leaves(table)
+            else:
+                self._waits[oid] = wait
+
+    def _try_to_add(self, table: Table, wait: _Wait) -> bool:
+        if time.monotonic() < wait.next_try:
+            return False
+        wait.objection = None
+        try:
+            if self.publication.add(table):
+                return True
+        except DatabaseError as error:
+            if self.connection.broken:
+                raise
+            wait.objection = error.diag.message_primary
+        # Each try holds the table's writers up for a moment, so they grow rarer.
+        now = time.monotonic()
+        wait.next_try = now + min(0.5 + (now - wait.since) / 2, 10)
+        return False
 
     def _info(self, table: Table) -> TableInfo:
         old = self.tables.get(table.root.oid)
@@ -161,6 +174,10 @@ class Tracker:
         wait = self._waits.get(oid)
         if wait is None:
             return replace(info, waiting="It is about to be published.")
+        if wait.objection:
+            message = f"{info.schema_name}.{info.name} cannot be published: {wait.objection}."
+            remedy = "Remove that cause, or leave the table out with `tables.exclude`."
+            return replace(info, refusal=Problem("not_publishable", message, remedy))
         if time.monotonic() - wait.since < _PATIENCE_SECONDS:
             return replace(info, waiting=reason)
         remedy = "End the long transaction; pg_locks names it. The table then follows by itself."
