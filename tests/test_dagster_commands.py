@@ -101,7 +101,9 @@ def have_ended(groups):
 
 @contextmanager
 def up(config):
-    command = [sys.executable, "-m", "cdc_assets.cli", "up", "--port", "0"]
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, "-m", "cdc_assets.cli", "up", "--port", str(port)]
     with subprocess.Popen(
         command, env=environment(config), cwd=config.parent, stdout=subprocess.PIPE, text=True
     ) as process:

@@ -27,8 +27,6 @@ _WATCHDOG = 'read line; kill -INT "-$1"; sleep 5; kill -KILL "-$1"'
 
 def choose_port(host: str, port: int | None) -> int:
     """`port` if it is free. Without one, Dagster's usual port, or else any."""
-    if port is not None and not 0 <= port <= 65535:
-        raise ConfigError("bad_port", f"{port} is not a port.", "Give --port from 1 to 65535.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     for candidate in (_USUAL_PORT, 0) if port is None else (port,):
         try:
