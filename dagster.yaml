@@ -1,12 +1,10 @@
 telemetry:
   enabled: false
 
-# By default a run waits up to 5 seconds in the queue, and its changes with it.
+# No queue: runs start at once, and `dagster job launch` needs no daemon.
 run_coordinator:
   module: dagster.core.run_coordinator
-  class: QueuedRunCoordinator
-  config:
-    dequeue_interval_seconds: 1
+  class: DefaultRunCoordinator
 
 # A source that does not answer then delays no other replicator's sensor.
 sensors:

@@ -19,17 +19,17 @@ date '2026-01-01' + n % 365, timestamptz '2026-01-01' + n * interval '1.000001 s
 # Of every ten changes, six update, three insert and one deletes. A prime scatters the keys, so
 # that no key is changed twice and the changes touch every file of the replica.
 _CHANGE = f"""
-DO $$ DECLARE size int := {{size}}; BEGIN
-    FOR first IN 0 .. {CHANGES - 1} BY size LOOP
+DO $$ DECLARE span int := {{size}}; BEGIN
+    FOR low IN 0 .. {CHANGES - 1} BY span LOOP
         UPDATE orders SET status = 'changed', price = price + 1, changed_at = clock_timestamp()
         WHERE id = ANY (ARRAY(
             SELECT 1 + n::bigint * 7919 % {ROWS}
-            FROM generate_series(first, first + size * 6 / 10 - 1) n));
+            FROM generate_series(low, low + span * 6 / 10 - 1) n));
         INSERT INTO orders SELECT {_ROW}
-        FROM generate_series({ROWS + 1} + first, {ROWS} + first + size * 3 / 10) n;
+        FROM generate_series({ROWS + 1} + low, {ROWS} + low + span * 3 / 10) n;
         DELETE FROM orders WHERE id = ANY (ARRAY(
             SELECT 1 + n::bigint * 7919 % {ROWS}
-            FROM generate_series(first + size * 9 / 10, first + size - 1) n));
+            FROM generate_series(low + span * 9 / 10, low + span - 1) n));
         COMMIT;
     END LOOP;
 END $$

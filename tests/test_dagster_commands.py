@@ -127,17 +127,10 @@ def test_dagster_job_launch_replicates_with_the_files_at_the_top(config, databas
     options = {"env": environment(config) | {"DAGSTER_HOME": str(home)}, "cwd": ROOT}
     dagster = [sys.executable, "-m", "dagster"]
     subprocess.run([*dagster, "job", "launch", "-j", "shop_replicate"], check=True, **options)
-    dequeue = [sys.executable, "-m", "dagster._daemon", "run"]
-    with (
-        subprocess.Popen(dequeue, start_new_session=True, **options) as daemon,
-        DagsterInstance.from_config(str(home)) as instance,
-    ):
-        try:
-            [launched] = instance.get_runs()
-            eventually(lambda: instance.get_run_by_id(launched.run_id).is_finished)
-            assert instance.get_run_by_id(launched.run_id).status == DagsterRunStatus.SUCCESS
-        finally:
-            os.killpg(daemon.pid, signal.SIGKILL)
+    with DagsterInstance.from_config(str(home)) as instance:
+        [launched] = instance.get_runs()
+        eventually(lambda: instance.get_run_by_id(launched.run_id).is_finished)
+        assert instance.get_run_by_id(launched.run_id).status == DagsterRunStatus.SUCCESS
     assert is_equal(config, database)
 
 

@@ -44,8 +44,7 @@ def demo(once: bool, port: int | None, verbose: bool) -> int:
         stock(server.url(), url)
         config = folder / "cdc.yaml"
         shop = {"source": {"url": url}, "target": {"url": "./lake"}}
-        spark = {"config": {"spark.sql.warehouse.dir": str(folder / "warehouse")}}
-        config.write_text(yaml.safe_dump({"spark": spark, "replicators": {_NAME: shop}}))
+        config.write_text(yaml.safe_dump({"replicators": {_NAME: shop}}))
         project = Project.load(config)
         stack.callback(project.database.close)
         engine = stack.enter_context(project.engine(verbose=verbose))

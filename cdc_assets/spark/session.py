@@ -47,8 +47,9 @@ _EXIT_SECONDS = 10
 def start_session(config: SparkConfig, log: Path | None) -> SparkSession:
     """The JVM watches a pipe from this process, so it ends with us however we end."""
     settings = spark_settings(config)
-    # Spark makes this folder only for a managed table, but would make it in the current one.
-    settings.setdefault("spark.sql.warehouse.dir", f"{tempfile.gettempdir()}/cdc-assets-warehouse")
+    # Spark would make this folder, which stays empty, in the current one.
+    scratch = log.parent if log else Path(tempfile.gettempdir())
+    settings.setdefault("spark.sql.warehouse.dir", str(scratch / "spark-warehouse"))
     os.environ["JAVA_HOME"] = str(find_java())
     if is_local(settings["spark.master"]):
         os.environ["PYSPARK_PYTHON"] = sys.executable
