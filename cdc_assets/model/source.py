@@ -86,8 +86,8 @@ class Log(Protocol):
     ) -> Iterator[Event | BatchEnd]:
         """One batch, in bounded memory, closed by one BatchEnd.
 
-        It ends at a limit, at the present `goal()`, or, with no goal, once `limits.interval` has passed and no
-        backlog is left. It describes every catalogue change that is older than its last commit.
+        It ends at a limit, at the present `goal()`, or, with no goal, once `limits.interval` has
+        passed and no backlog is left. It describes every catalogue change before its last commit.
         """
 
     def acknowledge(self, offset: Offset) -> None:
