@@ -1,5 +1,7 @@
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # No queue: runs start at once, and `dagster job launch` needs no daemon.
 run_coordinator:

@@ -140,6 +140,14 @@ def test_a_lasting_failure_ends_sync_and_leaves_no_file(lab, monkeypatch):
     assert not list(lab.folder.glob(".cdc/staging/**/*.parquet"))
 
 
+def test_a_leftover_that_cannot_be_removed_fails_sync(lab):
+    name = f"{lab.store.view().replicator.last_batch + 1:012}-stuck.parquet"
+    (lab.replicator.staging.root / lab.replicator.staging.owner / "events/t" / name).mkdir(
+        parents=True
+    )
+    assert name in lab.sync(fails=True).error.message
+
+
 def test_following_outlasts_a_failure_of_the_state_store(lab, monkeypatch):
     faults = [TransientError("state_store", "Busy.", "None.")]
     original = Writer.round

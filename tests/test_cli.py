@@ -142,6 +142,13 @@ def test_sync_says_which_table_it_waits_for(cdc, database, config, start):
     assert cdc("status", "--check", config=config).exit_code == 0
 
 
+def test_verify_of_no_table_is_no_success(cdc, database, tmp_path):
+    shop = {"source": {"url": database}, "target": {"url": "lake"}}
+    (tmp_path / "empty.json").write_text(json.dumps({"replicators": {"shop": shop}}))
+    result = cdc("verify", "--json", config=tmp_path / "empty.json")
+    assert (result.exit_code, json.loads(result.stdout)["replicators"][0]["equal"]) == (1, False)
+
+
 def test_assess_describes_tables_and_changes_nothing(cdc, database, config):
     execute(database, ORDERS)
     assert cdc("assess", config=config).exit_code == 0

@@ -85,7 +85,9 @@ def assert_refused(cdc, config, expected, commands=("assess", "sync --verbose"))
 
 def test_wrong_password(cdc, server, configure):
     config = configure(server.url(user="app").replace(SECRET, f"{SECRET}_wrong"))
-    assert_refused(cdc, config, "password", commands=("assess", "sync --follow", "sync --verbose"))
+    assert_refused(
+        cdc, config, "password", commands=("assess", "up", "sync --follow", "sync --verbose")
+    )
 
 
 def test_init_assesses_with_the_password_it_does_not_write(cdc, server, tmp_path):

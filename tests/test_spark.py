@@ -53,6 +53,12 @@ def test_users_settings_win_but_delta_stays():
     assert "spark.driver.bindAddress" not in settings
 
 
+def test_a_setting_that_would_change_values_is_refused():
+    Engine(SparkConfig(config={"spark.sql.session.timeZone": "UTC"}), log=None)
+    with pytest.raises(CdcError, match="timeZone to be UTC"):
+        Engine(SparkConfig(config={"spark.sql.session.timeZone": "Europe/Berlin"}), log=None)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_jvm_is_silent_leaves_no_litter_and_dies_with_python(tmp_path):
     (folder := tmp_path / "cwd").mkdir()

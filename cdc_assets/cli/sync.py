@@ -68,7 +68,8 @@ def _conclusion(found: Status) -> Text:
     if failing := sum(table.error is not None for table in found.tables):
         return text(f"{failing:,} of {tables} failing", "red")
     if found.paused:
-        return text("paused, so changes were staged but not applied", "yellow")
+        remedy = f"To resume, switch on the sensor {found.name}_changes."
+        return text(f"paused, so changes were staged but not applied. {remedy}", "yellow")
     return text(f"{tables} caught up", "green") if found.tables else text(NO_TABLES, "yellow")
 
 

@@ -5,10 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from cdc_assets.cli.signals import Interrupted, interruptible
-from cdc_assets.cli.terminal import note
+from cdc_assets.cli.terminal import note, problem_text
 from cdc_assets.cli.up_stack import Stack, choose_port
 from cdc_assets.model.config_file import config_path
+from cdc_assets.replicator.assess import obstacles
 from cdc_assets.replicator.project import Project
+from cdc_assets.spark.engine import Engine
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
@@ -19,6 +21,8 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
     port = choose_port(host, port)
     with project.engine() as engine:
         engine.check()
+        if not _report_obstacles(project, engine):
+            return 1
     if host not in _LOOPBACK:
         note(f"Dagster's UI has no login: whoever can reach {host} can start and stop runs.")
     folder, home = project.config.state / "dagster", os.environ.get("DAGSTER_HOME")
@@ -32,3 +36,14 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
         note(f"Replicating {', '.join(project.config.replicators)}. Press Ctrl-C to stop.")
         stack.wait()
     return 0
+
+
+def _report_obstacles(project: Project, engine: Engine) -> bool:
+    """Whether there is a point in starting. One that has run before is retried by its sensor."""
+    worthwhile = False
+    for replicator in project.replicators():
+        problems = obstacles(replicator, engine)
+        for problem in problems:
+            note(problem_text(problem, replicator.name))
+        worthwhile |= not problems or replicator.store.bookmark().offset is not None
+    return worthwhile

@@ -11,6 +11,8 @@ load_from:
 DAGSTER_YAML = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
 
 # No queue: runs start at once, and `dagster job launch` needs no daemon.
 run_coordinator:

@@ -102,13 +102,17 @@ class Stack:
         command += ["--log-level", "info" if self._verbose else "warning"]
         environment = {
             "CDC_CONFIG": str(self._config),
-            "DAGSTER_HOME": self._home or str(self._folder),
+            "DAGSTER_HOME": str(Path(self._home or self._folder).expanduser().absolute()),
             "DAGSTER_DISABLE_TELEMETRY": "1",
         }
+        if secrets := os.environ.get("CDC_SECRETS_DIR"):
+            environment["CDC_SECRETS_DIR"] = str(Path(secrets).absolute())
         log = stack.enter_context(self.log.open("wb", buffering=0))
         self._process = process = subprocess.Popen(
             command,
             env=os.environ | environment,
+            # Dagster lets a .env in its current folder override these variables.
+            cwd=self._folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -23,7 +23,8 @@ class _Report:
 
     @property
     def equal(self) -> bool:
-        return self.error is None and all(verdict.equal for verdict in self.verdicts)
+        # With no table, as after a typo in `include`, nothing was shown to be equal.
+        return bool(self.verdicts) and all(verdict.equal for verdict in self.verdicts)
 
     def as_json(self) -> Json:
         return {

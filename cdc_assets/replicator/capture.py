@@ -69,6 +69,13 @@ class Capture:
                 self._progress.wait(0.5)
 
     def _main(self) -> None:
+        try:
+            self._stream_with_retries()
+        except Exception as cause:
+            self.error = as_cdc_error(cause)
+            self.on_progress()
+
+    def _stream_with_retries(self) -> None:
         retry = Retry()
         while not self._stopping.wait(retry.wait):
             offset = self._offset
@@ -82,13 +89,15 @@ class Capture:
                 retry = retry if self._offset == offset else Retry()
                 retry.failed(error)
                 if self._gives_up(error, retry):
-                    self.error = error
-                    self.on_progress()
-                    return
-                logger.warning("%s: %s Trying again.", self.replicator.name, error.problem.message)
+                    raise
+                problem = error.problem
+                advice = f"{problem.remedy} " if retry.attempts == 1 else ""
+                logger.warning(
+                    "%s: %s %sTrying again.", self.replicator.name, problem.message, advice
+                )
 
     def _gives_up(self, error: CdcError, retry: Retry) -> bool:
-        with suppress(CdcError):
+        with suppress(CdcError, OSError):
             # First, since on a full disk nothing else can be written.
             remove_uncommitted(self.replicator, self.lease)
         with suppress(CdcError):

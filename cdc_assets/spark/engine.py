@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from cdc_assets.machine.jars import delta_jars
 from cdc_assets.machine.java import find_java
 from cdc_assets.model.config import SparkConfig
-from cdc_assets.spark.settings import session_settings, size_settings
+from cdc_assets.spark.settings import refuse_inexact, session_settings, size_settings
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -44,6 +44,7 @@ class Engine:
         provide: "Callable[[], SparkSession] | None" = None,
     ) -> None:
         """`log` takes the JVM's output. `provide` gives a user's session in place of ours."""
+        refuse_inexact(config)
         self._config, self._log, self._provide = config, log, provide
         self._tag = f"cdc-assets-{uuid.uuid4().hex}"
         self._lanes = {lane: threading.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}

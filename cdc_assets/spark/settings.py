@@ -4,6 +4,7 @@ import os
 
 from cdc_assets.machine.jars import delta_jars
 from cdc_assets.model.config import SparkConfig
+from cdc_assets.model.errors import ConfigError
 
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
@@ -75,6 +76,16 @@ _SEPARATORS = {
 
 def is_local(master: str) -> bool:
     return master.partition("[")[0] == "local"
+
+
+def refuse_inexact(config: SparkConfig) -> None:
+    for key, value in config.config.items():
+        if key != CATALOG_KEY and value.lower() != _EXACT.get(key, value).lower():
+            raise ConfigError(
+                "bad_config",
+                f"Exact replicas need {key} to be {_EXACT[key]}.",
+                "Remove that key from `spark.config`.",
+            )
 
 
 def spark_settings(config: SparkConfig) -> dict[str, str]:
