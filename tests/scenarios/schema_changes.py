@@ -149,6 +149,13 @@ SCENARIOS = [
             "CLUSTER books USING books_pkey; UPDATE books SET price = 1 WHERE id = 2;",
         ],
     ),
+    # Delta has to be told before a table may hold its first wall-clock timestamp.
+    Scenario(
+        "column_is_retyped_to_timestamp",
+        "CREATE TABLE visits (id int PRIMARY KEY, at date); INSERT INTO visits SELECT 1, 'epoch';",
+        ["ALTER TABLE visits ALTER at TYPE timestamp;"],
+        may_recopy=True,
+    ),
     Scenario(
         "enum_gains_a_label",
         LOANS,

@@ -20,6 +20,7 @@ class Head:
     table_id: str
     version: int
     step: int | None
+    features: tuple[str, ...]
 
 
 def head(folder: Path, writer: str | None) -> Head | None:
@@ -29,7 +30,8 @@ def head(folder: Path, writer: str | None) -> Head | None:
     try:
         table = _open(folder, None)
         step = None if writer is None else table.transaction_version(writer)
-        return Head(str(table.metadata().id), table.version(), step)
+        features = tuple(table.protocol().writer_features or ())
+        return Head(str(table.metadata().id), table.version(), step, features)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise TransientError(

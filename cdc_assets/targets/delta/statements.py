@@ -1,6 +1,7 @@
 """The statements that write a diff, each as one commit that carries the step's number."""
 
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,16 @@ def commit(replica: Replica, diff: Diff, step: Step) -> None:
     elif step.kind == "reshape":
         options["mergeSchema"] = "true"
     writer.options(**options).save(replica.location)
+
+
+def allow_types(spark: "SparkSession", replica: Replica, features: Collection[str]) -> None:
+    """Delta gives a new table the features that its columns need, but not an existing one."""
+    needed = any("timestamp_ntz" in column.type for column in replica.schema.columns)
+    if needed and "timestampNtz" not in features:
+        spark.sql(
+            f"ALTER TABLE delta.{quote(replica.location)}"
+            " SET TBLPROPERTIES ('delta.feature.timestampNtz' = 'supported')"
+        )
 
 
 def compact(spark: "SparkSession", location: str) -> None:

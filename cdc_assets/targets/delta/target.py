@@ -86,6 +86,8 @@ class DeltaTarget:
             if before and before.step is not None and before.step >= step.number:
                 return before.version
             log_cache.forget_if_replaced(spark, folder, before)
+            if before:
+                statements.allow_types(spark, replica, before.features)
             statements.commit(replica, diff, step)
             after = log.head(folder, replica.writer)
             if after is None or after.step != step.number:
