@@ -57,11 +57,11 @@ def test_old_rows_take_a_constant_default_of_every_type(lab):
     lab.sql(f"{SETUP}; CREATE TABLE every (id int PRIMARY KEY); INSERT INTO every VALUES (1)")
     lab.sync()
     lab.sql("INSERT INTO every VALUES (2)")
-    # A domain with a constraint makes the server rewrite the table, and us copy it.
+    # A regrole cannot be a default, and a column of a user's type may rightly cause a copy.
     additions = (
         f"ADD {name} {COLUMNS[name]} DEFAULT {sql.Literal(text).as_string()}"
         for name, text in random_row(random.Random(5)).items()
-        if not COLUMNS[name].startswith("public.")
+        if not COLUMNS[name].startswith(("public.", "regrole"))
     )
     lab.sql(f"ALTER TABLE every {', '.join(additions)}")
     lab.sync()
