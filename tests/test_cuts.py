@@ -1,13 +1,11 @@
 """Under pgbench every transaction moves one amount through four tables, so their sums agree."""
 
-import subprocess
-from contextlib import contextmanager
-
 import pytest
 
 from cdc_assets import CdcError, read_cut
 from tests.support.judge import read_replica
 from tests.support.lab import eventually
+from tests.support.pgbench import pgbench_running
 
 BALANCES = {
     "public.pgbench_accounts": "abalance",
@@ -18,17 +16,6 @@ BALANCES = {
 CUTS = 10
 
 
-@contextmanager
-def pgbench_running(postgres, url):
-    options = ["--no-vacuum", "--client=4", "--rate=200", "--time=3600"]
-    with subprocess.Popen([postgres.bin / "pgbench", *options, url]) as pgbench:
-        try:
-            yield
-            assert pgbench.poll() is None, "pgbench did not run throughout"
-        finally:
-            pgbench.terminate()
-
-
 def whole_cuts(store):
     latest = store.cut()
     cuts = [store.cut(number) for number in range(1, latest.number + 1)] if latest else []
@@ -36,20 +23,14 @@ def whole_cuts(store):
 
 
 def test_balances_agree_at_every_cut(lab, postgres, spark):
-    subprocess.run([postgres.bin / "pgbench", "--initialize", "--quiet", lab.url], check=True)
-    lab.sql("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
     lab.configure(copy={"chunk_rows": 20_000})
     with pytest.raises(CdcError, match="no cut yet"):
         read_cut(spark, "lab", lab.config)
 
-    with pgbench_running(postgres, lab.url):
-        eventually(lambda: lab.value("SELECT count(*) FROM pgbench_history"), "pgbench writes")
-        with lab.following():
-            for count in range(1, CUTS + 1):
-                eventually(lambda n=count: len(whole_cuts(lab.store)) >= n, f"cut {count}")
-            live = read_cut(spark, "lab", lab.config)
-    busy = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
-    eventually(lambda: not lab.value(busy), "pgbench's sessions end")
+    with pgbench_running(postgres, lab), lab.following():
+        for count in range(1, CUTS + 1):
+            eventually(lambda n=count: len(whole_cuts(lab.store)) >= n, f"cut {count}")
+        live = read_cut(spark, "lab", lab.config)
     lab.sync()
 
     lab.assert_equal()

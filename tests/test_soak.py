@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from tests.support.lab import eventually
-from tests.test_cuts import pgbench_running
+from tests.support.pgbench import pgbench_running
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -95,8 +95,6 @@ def test_random_schema_changes_among_the_writes(lab, seed):
 
 def test_killed_at_random_moments_under_pgbench(lab, postgres):
     rng = random.Random(1)
-    subprocess.run([postgres.bin / "pgbench", "-iq", "--scale=3", lab.url], check=True)
-    lab.sql("ALTER TABLE pgbench_history REPLICA IDENTITY FULL")
     lab.configure(copy={"chunk_rows": 5000})
     command = [sys.executable, "-c", "from cdc_assets.cli import main; main()", "sync", "--follow"]
 
@@ -111,15 +109,13 @@ def test_killed_at_random_moments_under_pgbench(lab, postgres):
             finally:
                 (os.killpg if whole_group else os.kill)(sync.pid, signal.SIGKILL)
 
-    with pgbench_running(postgres, lab.url):
+    with pgbench_running(postgres, lab, scale=3):
         kill_once(lambda: eventually(lambda: chunks_done() >= 5, "some chunks are read"), True)
         begun, finished = lab.store.copy(lab.table("pgbench_accounts").id)
         kill_once(lambda: eventually(lambda: chunks_done() > len(finished), "it resumes"), False)
         assert lab.store.copy(begun.table_id)[0].id == begun.id
         for number in range(8):
             kill_once(lambda: time.sleep(rng.uniform(1, 50)), whole_group=number % 2)
-    busy = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
-    eventually(lambda: not lab.value(busy), "pgbench's sessions end")
     lab.sync()
 
     lab.assert_equal()
