@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--transaction-size", type=int, default=100, help="a multiple of 10")
     parser.add_argument("--postgres", type=int, default=17, help="the major version")
     options = parser.parse_args()
-    print(f"{os.cpu_count()} cores, {options}")
+    print(f"{os.cpu_count()} cores, PostgreSQL {options.postgres}")
     rounds = []
     for number in range(1, options.rounds + 1):
         with (
