@@ -91,4 +91,4 @@ def _sync_and_verify(replicator: Replicator, engine: Engine, url: str) -> int:
 def _sync(replicator: Replicator, engine: Engine) -> None:
     [run] = run_all([replicator], engine, Until(caught_up=True))
     if run.error:
-        raise CdcError(run.error.code, run.error.message, run.error.remedy)
+        raise CdcError.of(run.error)

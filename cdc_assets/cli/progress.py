@@ -1,7 +1,6 @@
 """Runs replicators in the foreground."""
 
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,11 +9,10 @@ from queue import Empty, SimpleQueue
 from cdc_assets.cli.progress_display import Display
 from cdc_assets.cli.signals import interruptible
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.run import Run, Until
+from cdc_assets.replicator.run import Run, Until, stop_runs
 from cdc_assets.spark.engine import Engine
 
 _AT_ONCE = 8
-_STOP_SECONDS = 5.0
 
 
 def run_all(replicators: Sequence[Replicator], engine: Engine, until: Until) -> list[Run]:
@@ -37,7 +35,7 @@ def run_all(replicators: Sequence[Replicator], engine: Engine, until: Until) -> 
                     if active and not display.due_in:
                         display.refresh(active)
         finally:
-            _stop(active, engine)
+            stop_runs(active, engine)
     return runs
 
 
@@ -48,13 +46,3 @@ def _start(run: Run, ended: SimpleQueue[Run]) -> None:
 
     run.start()
     threading.Thread(target=report, name=f"{run.replicator.name}-end", daemon=True).start()
-
-
-def _stop(runs: Sequence[Run], engine: Engine) -> None:
-    for run in runs:
-        run.stop()
-    deadline = time.monotonic() + _STOP_SECONDS
-    for run in runs:
-        # Again and again: a round that loses one Spark job may go on to its next.
-        while not run.wait(0.1) and time.monotonic() < deadline:
-            engine.cancel()

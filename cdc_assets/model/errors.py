@@ -1,6 +1,7 @@
 """Errors that are meant for the user: each has a code, a cause and a remedy."""
 
 from dataclasses import dataclass
+from typing import Self
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class CdcError(Exception):
     def __str__(self) -> str:
         return str(self.problem)
 
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        return cls(problem.code, problem.message, problem.remedy)
+
 
 class ConfigError(CdcError):
     """The configuration or the command line is wrong."""
@@ -49,3 +54,8 @@ class InDoubtError(CdcError):
 
 class LeaseLostError(CdcError):
     """Another process has become the replicator's writer."""
+
+
+def stopped() -> TransientError:
+    """For work that is cut short because its run was told to end."""
+    return TransientError("stopped", "Stopped.", "Run it again.")

@@ -12,13 +12,12 @@ from dagster import Failure, OpExecutionContext
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.secrets import redact
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.run import Run, Until
+from cdc_assets.replicator.run import Run, Until, stop_runs
 from cdc_assets.replicator.status import Status, TableStatus, status
 from cdc_assets.resources.handle import Handle
 from cdc_assets.resources.spark import engine_of
 
 _POLL_SECONDS = 1.0
-_STOP_SECONDS = 5.0
 _PROGRESS_SECONDS = 30.0
 
 
@@ -96,11 +95,7 @@ def watching(
             yield watch
         finally:
             logger.removeHandler(handler)
-            run.stop()
-            deadline = time.monotonic() + _STOP_SECONDS
-            # Again and again: a round that loses one Spark job may go on to its next.
-            while not run.wait(0.1) and time.monotonic() < deadline:
-                engine.cancel()
+            stop_runs([run], engine)
 
 
 def raise_failures(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from cdc_assets.model.errors import CdcError, LeaseLostError, TransientError
+from cdc_assets.model.errors import CdcError, LeaseLostError, TransientError, stopped
 from cdc_assets.model.events import Offset
 from cdc_assets.model.source import Log
 from cdc_assets.replicator.project import Replicator
@@ -65,7 +65,7 @@ class Capture:
             self._aim_at(goal)
             while not self._has(goal):
                 if self.error or self._stopping.is_set():
-                    raise self.error or TransientError("stopped", "Stopped.", "Run it again.")
+                    raise self.error or stopped()
                 self._progress.wait(0.5)
 
     def _main(self) -> None:

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 
-from cdc_assets.model.errors import TransientError
+from cdc_assets.model.errors import TransientError, stopped
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import CopyRequest, Snapshot
 from cdc_assets.replicator.chunks import ChunkTask
@@ -53,7 +53,7 @@ class Reading:
             with suppress(TransientError):
                 return self._read(snapshot, copy, bounds)
             if self.stopping.wait(wait):
-                raise TransientError("stopped", "Stopped.", "Run it again.")
+                raise stopped()
         return self._read(snapshot, copy, bounds)
 
     def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
+_STOP_SECONDS = 5.0
 
 _logger = logging.getLogger("cdc_assets")
 
@@ -182,6 +183,16 @@ class Run:
         if until.idle is None or quiet < until.idle:
             return False
         return _applied(view, writer.cut, view.replicator.last_sequence, given_up)
+
+
+def stop_runs(runs: Sequence[Run], engine: Engine) -> None:
+    for run in runs:
+        run.stop()
+    deadline = time.monotonic() + _STOP_SECONDS
+    for run in runs:
+        # Again and again: a round that loses one Spark job may go on to its next.
+        while not run.wait(0.1) and time.monotonic() < deadline:
+            engine.cancel()
 
 
 def _applied(

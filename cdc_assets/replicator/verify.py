@@ -71,7 +71,7 @@ def _catch_up(replicator: Replicator, engine: Engine) -> View:
     finally:
         run.stop()
     if run.error:
-        raise CdcError(run.error.code, run.error.message, run.error.remedy)
+        raise CdcError.of(run.error)
     view = replicator.store.view()
     if view.replicator.paused:
         raise CdcError(

@@ -61,7 +61,7 @@ class Writer:
             # A slot holds the source's log, so none is made for a replicator that cannot run.
             if self.store.bookmark().offset is None:
                 for problem in obstacles(self.replicator, self.engine):
-                    raise CdcError(problem.code, problem.message, problem.remedy)
+                    raise CdcError.of(problem)
             self.replicator.staging.prepare()
         except CdcError as error:
             fail_source(self.lease, error.problem)

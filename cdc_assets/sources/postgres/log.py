@@ -9,7 +9,7 @@ import numpy as np
 import psycopg
 
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
-from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.errors import CdcError, stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Bookmark
@@ -60,7 +60,7 @@ class PostgresLog:
 
     def open(self) -> None:
         for problem in unmet_requirements(self._connection, self._claim, self._ours):
-            raise CdcError(problem.code, problem.message, problem.remedy)
+            raise CdcError.of(problem)
         if self._ours:
             self._follow()
 
@@ -202,4 +202,4 @@ class PostgresLog:
 
     def _check_interrupt(self) -> None:
         if self._interrupted:
-            raise TransientError("stopped", "Stopped.", "Run it again.")
+            raise stopped()
