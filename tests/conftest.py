@@ -1,4 +1,4 @@
-"""One PostgreSQL and one Spark for the whole run."""
+"""One server of each kind and one Spark for the whole run."""
 
 import io
 import itertools
@@ -9,6 +9,7 @@ from unittest.mock import patch
 import psycopg
 import pytest
 
+from cdc_assets.machine.mysql import ThrowawayMySql
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.config import SparkConfig
 
@@ -42,6 +43,47 @@ def database(postgres):
             [name],
         )
         admin.execute(f"DROP DATABASE {name} (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def mysql():
+    with ThrowawayMySql() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql80():
+    with ThrowawayMySql(version="8.0") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    with ThrowawayMySql("mariadb") as server:
+        yield server
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        "mysql",
+        pytest.param("mysql80", marks=pytest.mark.slow),
+        pytest.param("mariadb", marks=pytest.mark.slow),
+    ],
+)
+def mysql_server(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def mysql_database(mysql_server):
+    """The URL of a new, empty database."""
+    name = f"test_{next(_database_numbers)}"
+    with mysql_server.connect() as admin:
+        admin.query(f"CREATE DATABASE {name}")
+    yield mysql_server.url(name)
+    with mysql_server.connect() as admin:
+        admin.query(f"DROP DATABASE IF EXISTS {name}")
 
 
 @pytest.fixture(scope="session")

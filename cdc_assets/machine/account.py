@@ -3,6 +3,7 @@
 import os
 import pwd
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,9 +34,22 @@ def server_can_reach(folder: Path) -> bool:
 def make_server_folder(folder: Path) -> None:
     """Make a new folder that only the server's account can open."""
     folder.mkdir(mode=0o700)
+    give_to_server(folder)
+
+
+def make_temporary_server_folder(prefix: str) -> Path:
+    """As `make_server_folder`, for a server that resolves its paths and so must reach them."""
+    reachable = server_can_reach(Path(tempfile.gettempdir()))
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=None if reachable else "/tmp"))
+    give_to_server(folder)
+    return folder
+
+
+def give_to_server(folder: Path) -> None:
     if is_root():
         nobody = pwd.getpwnam("nobody")
-        os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+        for path in (*folder.rglob("*"), folder):
+            os.chown(path, nobody.pw_uid, nobody.pw_gid)
 
 
 @contextmanager

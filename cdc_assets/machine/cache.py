@@ -4,10 +4,12 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
+from cdc_assets.machine import account
 from cdc_assets.model.errors import CdcError
 
 _APPLICATION = "cdc-assets"
@@ -24,6 +26,23 @@ def cache_dir() -> Path:
 def system_cache_dir() -> Path:
     """The machine's cache, which only root can write and every user can reach."""
     return platformdirs.site_cache_path(_APPLICATION)
+
+
+def server_cache_dir() -> Path:
+    """A server reads its libraries and time zones by absolute path, so it must reach them."""
+    own = cache_dir()
+    if not account.is_root():
+        return own
+    # A folder that cannot be made is reported when it is filled.
+    with suppress(OSError):
+        own.mkdir(parents=True, exist_ok=True)
+    if account.server_can_reach(own):
+        return own
+    shared = system_cache_dir()
+    with suppress(OSError):
+        shared.mkdir()
+        shared.chmod(0o755)
+    return shared
 
 
 def is_populated(folder: Path) -> bool:

@@ -1,32 +1,24 @@
 """PostgreSQL's programs, and a server to throw away, for the demo, tests and benchmarks."""
 
-import atexit
 import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
-from typing import Self
-from urllib.parse import quote
 
 from cdc_assets.machine import account, conda
-from cdc_assets.machine.cache import cache_dir, system_cache_dir
+from cdc_assets.machine.cache import server_cache_dir
+from cdc_assets.machine.server import HOST, ThrowawayServer
 from cdc_assets.model.errors import CdcError
 
 _OLDEST_VERSION = 14
 _FETCHED_VERSION = 17
 _PROGRAMS = ("initdb", "postgres", "psql", "pgbench", "pg_recvlogical")
-_HOST = "127.0.0.1"
-_START_SECONDS = 120
-_STOP_SECONDS = 10
 _SETTINGS = {
-    "listen_addresses": _HOST,
+    "listen_addresses": HOST,
     "unix_socket_directories": "",
     "wal_level": "logical",
     "fsync": "off",
@@ -34,9 +26,6 @@ _SETTINGS = {
     "max_replication_slots": "100",
     "max_wal_senders": "50",
 }
-
-# `read` returns when our end of the pipe closes, which even a SIGKILL of this process does.
-_WATCHDOG = 'read line; kill -QUIT "$1"; if [ -n "$2" ]; then sleep 2; rm -rf -- "$2"; fi'
 
 
 def postgres_bin(version: int | None = None) -> Path:
@@ -51,26 +40,9 @@ def postgres_bin(version: int | None = None) -> Path:
     prefix = conda.install(
         f"postgresql={version or _FETCHED_VERSION}",
         "Or install PostgreSQL yourself, and set CDC_TEST_BIN to the folder that holds initdb.",
-        _cache_for_servers(),
+        server_cache_dir(),
     )
     return prefix / "bin"
-
-
-def _cache_for_servers() -> Path:
-    """A server reads its libraries and time zones by absolute path, so it must reach them."""
-    own = cache_dir()
-    if not account.is_root():
-        return own
-    # A folder that cannot be made is reported when it is filled.
-    with suppress(OSError):
-        own.mkdir(parents=True, exist_ok=True)
-    if account.server_can_reach(own):
-        return own
-    shared = system_cache_dir()
-    with suppress(OSError):
-        shared.mkdir()
-        shared.chmod(0o755)
-    return shared
 
 
 def _machine_folders() -> Iterator[Path]:
@@ -100,13 +72,17 @@ def _version_in(folder: Path) -> int | None:
     return int(match[1]) if match else None
 
 
-class ThrowawayPostgres:
-    """A server on a free loopback port, ready for logical replication. It dies with this process.
+class ThrowawayPostgres(ThrowawayServer):
+    """A server that is ready for logical replication.
 
     Given a `folder`, it keeps its data and log there and uses any data it finds. Otherwise it
     makes a temporary one, which `close` removes. With a `password` every login needs one; whether
-    logins do is fixed when the data is first made. Changes to `settings` apply at the next start.
+    logins do is fixed when the data is first made.
     """
+
+    _CLEAN_STOP = signal.SIGINT
+    _IMMEDIATE_STOP = signal.SIGQUIT
+    _STOP_SECONDS = 10
 
     def __init__(
         self,
@@ -116,84 +92,21 @@ class ThrowawayPostgres:
         password: str | None = None,
     ) -> None:
         self.bin = postgres_bin(version or _version_of_data(folder))
-        self._temporary = folder is None
-        self._folder = (folder or Path(tempfile.mkdtemp(prefix="cdc-postgres-"))).absolute()
-        self.data = self._folder / "data"
-        self.log = self._folder / "postgres.log"
-        self.settings = {**_SETTINGS, **(settings or {})}
-        self.port = int(self.settings.pop("port", 0)) or _free_port()
         self._password = password
-        self._server: subprocess.Popen[bytes] | None = None
-        self._watchdog: subprocess.Popen[bytes] | None = None
-        atexit.register(self.close)
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.close()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+        super().__init__(
+            folder or Path(tempfile.mkdtemp(prefix="cdc-postgres-")),
+            temporary=folder is None,
+            log_name="postgres.log",
+            settings={**_SETTINGS, **(settings or {})},
+        )
 
     def url(self, database: str = "postgres", user: str = "postgres") -> str:
-        login = quote(user, safe="")
-        if self._password is not None:
-            login += ":" + quote(self._password, safe="")
-        return f"postgresql://{login}@{_HOST}:{self.port}/{quote(database, safe='')}"
+        return self._url("postgresql", database, user, self._password)
 
-    def start(self) -> None:
-        """Return once the server takes connections. After `stop`, data and port are the same."""
-        if self._server is not None and self._server.poll() is None:
-            return
-        self.stop()
-        self._folder.mkdir(parents=True, exist_ok=True)
-        if not self.data.exists():
-            self._make_data()
+    def _serve(self) -> subprocess.Popen[bytes]:
         if self._password is not None:
             self._set_password(self._password)
-        self._server = server = self._launch("postgres", self.data, self._setting_arguments())
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "sh", str(server.pid), self._folder_to_remove()],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        deadline = time.monotonic() + _START_SECONDS
-        while not self._is_ready(server):
-            if server.poll() is not None or time.monotonic() > deadline:
-                self.stop(immediate=True)
-                raise self._failure("PostgreSQL did not start")
-            time.sleep(0.02)
-
-    def stop(self, immediate: bool = False) -> None:
-        """Shut down and keep the data. `immediate` skips the checkpoint, as a crash would."""
-        if self._server is not None:
-            self._server.send_signal(signal.SIGQUIT if immediate else signal.SIGINT)
-            try:
-                self._server.wait(_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                # A clean shutdown waits for each replication client to confirm what it was sent.
-                self._server.send_signal(signal.SIGQUIT)
-                self._server.wait()
-            self._server = None
-        if self._watchdog is not None:
-            self._watchdog.kill()
-            self._watchdog.communicate()
-            self._watchdog = None
-
-    def close(self) -> None:
-        """Stop, and remove the folder if it is a temporary one."""
-        self.stop(immediate=self._temporary)
-        if self._temporary:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        atexit.unregister(self.close)
-
-    def _folder_to_remove(self) -> str:
-        return str(self._folder) if self._temporary else ""
+        return self._launch("postgres", self.data, self._setting_arguments())
 
     def _make_data(self) -> None:
         # Renamed at the end, so that a kill never leaves half a cluster under the real name.
@@ -216,10 +129,6 @@ class ThrowawayPostgres:
             f"ALTER ROLE postgres PASSWORD U&'{literal}'\n",
             "PostgreSQL did not start",
         )
-
-    def _setting_arguments(self) -> list[str]:
-        settings = {**self.settings, "port": self.port}
-        return [f"--{name}={value}" for name, value in settings.items()]
 
     def _run(self, program: str, data: Path, arguments: list[str], text: str, failed: str) -> None:
         process = self._launch(program, data, arguments, stdin=subprocess.PIPE)
@@ -252,11 +161,13 @@ class ThrowawayPostgres:
         # The first line is the process id, which tells a stale file; the eighth is the status.
         return len(lines) >= 8 and lines[0] == str(server.pid) and lines[7].strip() == "ready"
 
+    def _not_started(self) -> CdcError:
+        return self._failure("PostgreSQL did not start")
+
     def _failure(self, what: str) -> CdcError:
-        tail = "\n".join(self.log.read_text(errors="replace").strip().splitlines()[-5:])
         return CdcError(
             "postgres_failed",
-            f"{what}:\n{tail}",
+            f"{what}:\n{self._log_tail()}",
             f"Fix that cause, or set CDC_TEST_BIN to use another PostgreSQL than {self.bin}.",
         )
 
@@ -266,9 +177,3 @@ def _version_of_data(folder: Path | None) -> int | None:
     if folder is None or not (marker := folder / "data" / "PG_VERSION").exists():
         return None
     return int(marker.read_text())
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((_HOST, 0))
-        return int(probe.getsockname()[1])
