@@ -53,7 +53,7 @@ def _source(table: Outline) -> AssetSpec:
         table.keys.source,
         description=f"{_name(table)} in the source database.",
         group_name=table.keys.replicator,
-        kinds={"postgres"},
+        kinds={table.source_kind},
         metadata=table.source_metadata(),
     )
 

@@ -17,7 +17,7 @@ def fold(
 ) -> "DataFrame":
     """The whole table after `events`, which are those that the copy's first snapshot did not see.
 
-    In a resumed copy the rows marked `_later` were read under later snapshots, so any key that an
+    If `resumed`, the rows marked `_later` were read under later snapshots, so any key that an
     event touches may be missing, doubled or already newer. The log's version of it wins.
     """
     if resumed and not schema.key:

@@ -4,7 +4,7 @@ import math
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -50,6 +50,12 @@ def resolve_folder(value: Any, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", "."), path).resolve()
 
 
+def _resolve_file(value: Any, info: ValidationInfo) -> Path:
+    if not isinstance(value, str) or not value or scheme_of(value) != "file":
+        raise ValueError("expected a file's path")
+    return resolve_folder(value, info)
+
+
 def _spark_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int | float) else value
 
@@ -63,6 +69,7 @@ def _glob(pattern: str) -> str:
 Seconds = Annotated[float, BeforeValidator(lambda v: _quantity(v, _SECONDS, "500ms or 1s"))]
 Bytes = Annotated[int, BeforeValidator(lambda v: int(_quantity(v, _BYTES, "256MB")))]
 Folder = Annotated[Path, BeforeValidator(resolve_folder)]
+File = Annotated[Path, BeforeValidator(_resolve_file)]
 Glob = Annotated[str, AfterValidator(_glob)]
 
 
@@ -90,18 +97,25 @@ class Section(BaseModel):
         return value
 
 
+class TlsConfig(Section):
+    mode: Literal["disable", "prefer", "require", "verify-ca", "verify-full"] = "prefer"
+    ca: File | None = None
+    cert: File | None = None
+    key: File | None = None
+
+    @model_validator(mode="after")
+    def _key_has_a_certificate(self) -> Self:
+        if self.key and not self.cert:
+            raise ValueError("`key` needs `cert`")
+        return self
+
+
 class SourceConfig(Section):
-    planned = (
-        "password_command",
-        "tls",
-        "manage",
-        "copy_url",
-        "on_lost_position",
-        "signal_table",
-    )
+    planned = ("password_command", "manage", "copy_url", "on_lost_position", "signal_table")
 
     url: SecretStr
     password: SecretStr | None = None
+    tls: TlsConfig = TlsConfig()
 
 
 class TargetConfig(Section):
@@ -110,11 +124,30 @@ class TargetConfig(Section):
     url: str
 
 
+class TableOptions(Section):
+    planned = (
+        *("mode", "target_name", "exclude_columns", "include_columns", "mask", "types", "where"),
+        *("cluster_by", "partition_by", "on_bad_value", "on_schema_change", "on_truncate"),
+        "on_drop",
+    )
+
+    chunk_by: str | None = None
+
+
 class TablesConfig(Section):
-    planned = ("new_tables", "options")
+    planned = ("new_tables",)
 
     include: tuple[Glob, ...] = ("*.*",)
     exclude: tuple[Glob, ...] = ()
+    options: dict[Glob, TableOptions] = {}
+
+    def options_of(self, schema_name: str, name: str) -> TableOptions:
+        """A later match overrides the keys that it sets."""
+        chosen = TableOptions()
+        for glob, options in self.options.items():
+            if fnmatchcase(f"{schema_name}.{name}", glob):
+                chosen = chosen.model_copy(update=options.model_dump(exclude_unset=True))
+        return chosen
 
     def selects(self, schema_name: str, name: str) -> bool:
         def matches(globs: tuple[str, ...]) -> bool:

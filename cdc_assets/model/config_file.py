@@ -15,6 +15,7 @@ from pydantic_core import ErrorDetails
 
 from cdc_assets.model.config import Config, KeysError
 from cdc_assets.model.errors import ConfigError
+from cdc_assets.model.plugins import scheme_of
 
 Place = tuple[str | int, ...]
 
@@ -121,7 +122,8 @@ class _File:
             return quote(text, safe="") if is_password else text
 
         if not self.connect and place[2:3] == ("source",) and VARIABLE.search(value):
-            return "postgresql://unused" if place[-1] == "url" else None
+            scheme = scheme_of(value).replace("file", "postgresql")
+            return f"{scheme}://unused" if place[-1] == "url" else None
         return VARIABLE.sub(substitute, value)
 
     def _variable(self, found: re.Match[str], place: Place) -> str:

@@ -50,6 +50,24 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Cascades:
+    """Moments at which a foreign key's action may have changed the table, with no row event.
+
+    Each has the columns of an event and `_foreign_key`, and stands just before the logged delete
+    or update that set it off. Every table that one such change can reach has a row with the same
+    `_sequence_num`.
+
+    If the logged change is to the parent of one of the table's foreign keys, `_foreign_key` names
+    that, `_operation` says what befell the parent's row, and the key's own cells hold the values
+    referred to: `_before_` the old, and for an update the new. If the change can only come through
+    another table's cascade, `_foreign_key` is NULL and there are no cells.
+    """
+
+    table_id: str
+    events: "pa.Table"
+
+
+@dataclass(frozen=True)
 class TableInfo:
     id: str
     """Survives a rename, and differs for a table that is dropped and made again."""
@@ -90,7 +108,7 @@ class Gone:
     standing: Literal["dropped", "unselected"]
 
 
-Event = Rows | Described | Truncated | Gone
+Event = Rows | Cascades | Described | Truncated | Gone
 
 
 @dataclass(frozen=True)
@@ -102,3 +120,5 @@ class BatchEnd:
     """How many sequence numbers the batch used."""
     read_through: float | None
     """A time, by which every earlier commit has been read. None if no later one is known."""
+    memory: Json = None
+    """The next `Bookmark.memory`, if that has changed."""

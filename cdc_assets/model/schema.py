@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 Json = Any
 
@@ -51,11 +51,30 @@ class Column:
         return {self.cell: self.type} | ({self.rescue: "string"} if self.rescuable else {})
 
 
+Action = Literal["cascade", "set null"]
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    """One whose actions the source carries out on this table without logging them."""
+
+    name: str
+    columns: tuple[int, ...]
+    parent: str
+    """A table's id. That table need not be selected."""
+    parent_columns: tuple[int, ...]
+    on_delete: Action | None
+    on_update: Action | None
+    collations: tuple[str | None, ...]
+    """For each column, a name for `Collating`. None: only equal values match."""
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     key: tuple[int, ...]
     """Ids of the columns that are unique after every event. Empty: the table is a multiset."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
 
     @property
     def cells(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol, runtime_checkable
 
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig, SourceConfig
 from cdc_assets.model.errors import Problem
@@ -51,8 +51,16 @@ class Watermark:
     horizon: int
     unseen: tuple[int, ...] = ()
 
+    @property
+    def exact(self) -> bool:
+        return self != SOMETIME
+
     def holds(self, transaction_id: int) -> bool:
         return transaction_id < self.horizon and transaction_id not in self.unseen
+
+
+SOMETIME = Watermark(0)
+"""For rows that were read at no known point of the log, and by their table's name."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +70,23 @@ class CopyRequest:
     chunk_rows: int
     finished: Sequence[Json] = ()
     """Chunks that an earlier snapshot has read."""
+    memory: Json = None
+    """The source's latest notes on the table, which may be newer than `schema`."""
 
 
-ChunkReader = Callable[[], Iterator["pa.Table"]]
-"""Yields a chunk's rows as cells, in pieces of bounded size. It is pickled into a Spark task."""
+ChunkReader = Callable[[], Iterator["pa.Table | Watermark"]]
+"""Yields a chunk's rows as cells, in pieces of bounded size. It is pickled into a Spark task.
+
+If it reads at an exact point of its own, it yields that too.
+"""
 
 
 class Snapshot(Protocol):
     """One view of the source, shared by the chunks of the tables that are copied together."""
 
     @property
-    def watermark(self) -> Watermark: ...
+    def watermark(self) -> Watermark:
+        """`SOMETIME` if chunks share no view. A keyless table is then one chunk, at one point."""
 
     def plan(self, request: CopyRequest) -> list[Json]:
         """The chunks still to read. Raises InDoubtError if the finished ones no longer count."""
@@ -97,11 +111,24 @@ class Log(Protocol):
         """Make `read` end or fail soon. Called from another thread."""
 
 
+@runtime_checkable
+class Collating(Protocol):
+    """A source whose schemas have foreign keys with collations."""
+
+    def collate(self, collation: str, texts: Sequence[str]) -> list[bytes]:
+        """For each text, bytes that are the same just for the texts which count as equal."""
+
+    def folds_ascii(self, collation: str) -> bool:
+        """Whether equal texts of printable ASCII differ at most in case and trailing spaces."""
+
+
 class Source(Protocol):
     """Registered in the entry-point group `cdc_assets.sources`, by URL scheme."""
 
     config_model: ClassVar[type[SourceConfig]]
     capabilities: ClassVar[Capabilities]
+    kind: ClassVar[str]
+    """The system's name, as a tag."""
 
     def __init__(self, replicator: ReplicatorConfig) -> None:
         """Connects to nothing."""

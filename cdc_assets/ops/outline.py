@@ -28,6 +28,7 @@ class Outline:
     schema: Schema
     names: dict[int, str]
     """Each column's name in the replica."""
+    source_kind: str
 
     def source_metadata(self) -> dict[str, object]:
         columns = [self._column(c, c.name, c.source_type) for c in self.schema.columns]
@@ -67,5 +68,6 @@ def outlines(replicator: Replicator) -> list[Outline]:
     for table in replicator.store.view().selected:
         keys = Keys(replicator.name, table.schema_name, table.name)
         schema = replicator.store.schema(table.table_id, table.schema_version)
-        found[keys] = Outline(keys, schema, replicator.target.column_names(schema))
+        names = replicator.target.column_names(schema)
+        found[keys] = Outline(keys, schema, names, replicator.source.kind)
     return list(found.values())

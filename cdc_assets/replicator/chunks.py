@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
-from cdc_assets.model.source import ChunkReader
+from cdc_assets.model.source import ChunkReader, Watermark
 from cdc_assets.staging.files import Staging
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Tally:
     rows: int = 0
     rescued: int = 0
     size: int = 0
+    watermark: Watermark | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class ChunkTask:
         outcome = json.loads(row.outcome)
         if kind := outcome.pop("error", None):
             raise _ERRORS.get(kind, CdcError)(**outcome)
+        if point := outcome["watermark"]:
+            outcome["watermark"] = Watermark(point["horizon"], tuple(point["unseen"]))
         return Tally(**outcome)
 
     def _outcome(self) -> dict[str, object]:
@@ -52,6 +55,9 @@ class ChunkTask:
 
     def _counted(self, tally: Tally) -> Iterator[pa.Table]:
         for piece in self.reader():
+            if isinstance(piece, Watermark):
+                tally.watermark = piece
+                continue
             tally.rows += len(piece)
             tally.size += piece.nbytes
             tally.rescued += sum(len(piece) - piece[cell].null_count for cell in self.rescue_cells)

@@ -113,7 +113,8 @@ class Copier:
             finished = [chunk.bounds for chunk in chunks]
             request = self._reading.request(copy.table_id, copy.schema_version, finished)
             # Without a key, a row that moved between two snapshots cannot be told from its twin.
-            if chunks and (request.schema.key or snapshot.watermark == copy.watermark):
+            same_point = copy.watermark.exact and snapshot.watermark == copy.watermark
+            if chunks and (request.schema.key or same_point):
                 with suppress(InDoubtError):
                     todo = snapshot.plan(request)
                     return replace(copy, chunks=len(chunks) + len(todo)), todo

@@ -14,7 +14,7 @@ from cdc_assets.changes.fold import fold
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import event_columns
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
-from cdc_assets.model.source import Watermark
+from cdc_assets.model.source import SOMETIME, Watermark
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.sql import read_parquet
 from cdc_assets.state.records import Chunk, Copy, StagedFile
@@ -31,7 +31,7 @@ class Staged:
     table_id: str
     files: list[StagedFile]
     truncated_at: int | None
-    beyond: Watermark | None
+    beyond: Watermark
 
     @classmethod
     def between(
@@ -40,12 +40,11 @@ class Staged:
         table_id: str,
         after: int,
         through: int,
-        beyond: Watermark | None = None,
+        beyond: Watermark = SOMETIME,
     ) -> "Staged":
         """`beyond` leaves out the transactions which that snapshot holds."""
         files, truncates = replicator.store.staged(table_id, after, through)
-        if beyond:
-            truncates = [t for t in truncates if not beyond.holds(t.transaction_id or 0)]
+        truncates = [t for t in truncates if not beyond.holds(t.transaction_id or 0)]
         truncated_at = truncates[-1].sequence if truncates else None
         files = [file for file in files if file.last_sequence > (truncated_at or 0)]
         return cls(replicator, table_id, files, truncated_at, beyond)
@@ -82,12 +81,18 @@ class Staged:
         events = reduce(DataFrame.unionByName, frames)
         if self.truncated_at is not None:
             events = events.where(f"{SEQUENCE_COLUMN} > {self.truncated_at}")
-        if self.beyond:
+        if self.beyond.exact:
             unseen = ", ".join(map(str, (self.beyond.horizon, *self.beyond.unseen)))
             events = events.where(
                 f"_transaction_id > {self.beyond.horizon} OR _transaction_id IN ({unseen})"
             )
         return events
+
+
+def point_of(copy: Copy, chunks: Sequence[Chunk]) -> Watermark:
+    """The transactions that the copy's first view of the table holds."""
+    alone = len(chunks) == 1 and not copy.watermark.exact
+    return chunks[0].watermark if alone else copy.watermark
 
 
 def copied_rows(
@@ -96,15 +101,19 @@ def copied_rows(
     """The whole table: the chunks, with the events that they lack folded in."""
     replicator = staged.replicator
     copied_in = replicator.store.schema(copy.table_id, copy.schema_version)
+    point = point_of(copy, chunks)
+
+    def is_later(chunk: Chunk) -> bool:
+        return chunk.watermark != point or not point.exact
 
     def read(later: bool) -> DataFrame:
-        part = [c for c in chunks if c.rows and (c.watermark != copy.watermark) == later]
+        part = [chunk for chunk in chunks if chunk.rows and is_later(chunk) == later]
         # A file needs a column, and a table may have none.
         rows = read_parquet(spark, _paths(replicator, part), {"_row": "boolean"} | copied_in.cells)
         sequence = f"{copy.after}L AS {SEQUENCE_COLUMN}"
         return rows.selectExpr(*copied_in.cells, sequence, f"{later} AS _later")
 
-    resumed = any(chunk.watermark != copy.watermark for chunk in chunks)
+    resumed = any(map(is_later, chunks))
     rows = read(later=False).unionByName(read(later=True)) if resumed else read(later=False)
     if copied_in != schema:
         rows = conform(rows, copied_in, schema)

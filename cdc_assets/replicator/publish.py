@@ -4,7 +4,7 @@ from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.apply import stored_alike
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows, point_of
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Prepared, Steps
 from cdc_assets.spark.engine import Engine
@@ -14,6 +14,9 @@ from cdc_assets.state.records import Chunk, Copy, TableRecord
 def outdated(replicator: Replicator, copy: Copy, table: TableRecord) -> bool:
     """Whether something has happened to the table that the copy cannot be brought through."""
     if not table.flowing or table.last_doubt > copy.after:
+        return True
+    # Any of the names that the chunks asked for may have meant something else by then.
+    if not copy.watermark.exact and replicator.store.altered_since(table.table_id, copy.after):
         return True
     copied_in = replicator.store.schema(table.table_id, copy.schema_version)
     now = replicator.store.schema(table.table_id, table.schema_version)
@@ -33,7 +36,7 @@ def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> No
     if outdated(replicator, copy, table):
         raise InDoubtError("changed_during_copy", f"{table.full_name} was altered during its copy.")
     schema = replicator.store.schema(table_id, table.schema_version)
-    staged = Staged.between(replicator, table_id, copy.after, through, beyond=copy.watermark)
+    staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
     size = staged.size + sum(chunk.size for chunk in chunks)
     with engine.borrow("copy", large=size > LARGE_BYTES) as spark:
         diff = Diff(copied_rows(spark, copy, chunks, staged, schema), "overwrite")

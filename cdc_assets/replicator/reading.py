@@ -44,8 +44,9 @@ class Reading:
         return copy, bounds
 
     def request(self, table_id: str, version: int, finished: Sequence[Json] = ()) -> CopyRequest:
-        schema = self.replicator.store.schema(table_id, version)
-        return CopyRequest(table_id, schema, self.replicator.config.copying.chunk_rows, finished)
+        store, rows = self.replicator.store, self.replicator.config.copying.chunk_rows
+        schema = store.schema(table_id, version)
+        return CopyRequest(table_id, schema, rows, finished, store.memory(table_id))
 
     def read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
         """A chunk gives way to a session that it blocks, so it may take several tries."""
@@ -62,9 +63,8 @@ class Reading:
         path = self.staging.chunk_path(copy.id)
         task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, rescue_cells)
         tally = task.run_on(self.engine.session())
-        return Chunk(
-            path, FORMAT, bounds, snapshot.watermark, tally.rows, tally.rescued, tally.size
-        )
+        watermark = tally.watermark or snapshot.watermark
+        return Chunk(path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
 
 
 def unsettled(table: TableRecord) -> TransientError:

@@ -175,7 +175,8 @@ class _Builder:
 
     def is_news(self, end: BatchEnd) -> bool:
         before = self.before
-        if end.ordinals or end.offset != before.source_offset or before.source_error:
+        moved = end.ordinals or end.offset != before.source_offset or end.memory is not None
+        if moved or before.source_error:
             return True
         return (end.read_through or 0) - (before.read_through or 0) > _IDLE_COMMIT_SECONDS
 

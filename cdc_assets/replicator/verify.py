@@ -13,7 +13,7 @@ from functools import partial
 from cdc_assets.changes.compare import compare
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem
 from cdc_assets.model.schema import Json
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows, point_of
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.publish import outdated
 from cdc_assets.replicator.reading import Reading, unsettled
@@ -127,7 +127,7 @@ def _judge(
     if written.disturbed or record.doubt:
         # What its readers get is the newest version, whoever wrote it.
         version, through = written.version, view.replicator.last_sequence
-    staged = Staged.between(replicator, table.table_id, copy.after, through, copy.watermark)
+    staged = Staged.between(replicator, table.table_id, copy.after, through, point_of(copy, chunks))
     with engine.borrow("copy", large=sum(chunk.size for chunk in chunks) > LARGE_BYTES) as spark:
         wanted = copied_rows(spark, copy, chunks, staged, replica.schema)
         found = compare(wanted, replicator.target.read(spark, replica, version), replica.schema)

@@ -33,6 +33,8 @@ def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
     progress: dict[str, Any] = {"source_offset": end.offset, "source_error": None}
     if end.read_through:
         progress["read_through"] = end.read_through
+    if end.memory is not None:
+        progress["source_memory"] = end.memory
     with lease.transaction() as transaction:
         for table_id, values in batch.tables.items():
             if not transaction.update(t.source_tables, {"table_id": table_id}, **values):

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from cdc_assets.model.config import TARGET_NAME
-from cdc_assets.model.schema import Schema
+from cdc_assets.model.schema import Json, Schema
 from cdc_assets.model.source import Bookmark
 from cdc_assets.model.target import Step
 from cdc_assets.state import tables as t
@@ -73,6 +73,19 @@ class Store:
             )
             memories = {table.table_id: table.memory for table in tables}
         return Bookmark(row.source_offset, row.source_memory, memories) if row else Bookmark()
+
+    def memory(self, table_id: str) -> Json:
+        query = select(t.source_tables.c.memory)
+        with self.database.read() as connection:
+            return connection.scalar(query.where(*self.ours(t.source_tables, table_id=table_id)))
+
+    def altered_since(self, table_id: str, sequence: int) -> bool:
+        events = t.table_events
+        query = self._rows(events, table_id=table_id).where(
+            events.c.sequence > sequence, events.c.kind.in_(("schema", "rename"))
+        )
+        with self.database.read() as connection:
+            return connection.execute(query).first() is not None
 
     def replica(self, table_id: str) -> ReplicaRecord:
         with self.database.read() as connection:

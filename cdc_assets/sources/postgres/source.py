@@ -39,6 +39,7 @@ class PostgresSource:
     capabilities: ClassVar[Capabilities] = Capabilities(
         transactions=True, can_copy=True, may_redeliver=False
     )
+    kind: ClassVar[str] = "postgres"
 
     def __init__(self, replicator: ReplicatorConfig) -> None:
         self._replicator = replicator
