@@ -4,6 +4,8 @@ import sys
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
@@ -43,8 +45,8 @@ def contenders():
 
     def start(count):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        command = [sys.executable, "-c", CONTENDER]
-        started.extend(subprocess.Popen(command, **pipes) for _ in range(count))
+        arguments = [sys.executable, "-c", CONTENDER]
+        started.extend(subprocess.Popen(arguments, **pipes) for _ in range(count))
         assert [process.stdout.readline() for process in started] == ["ready\n"] * count
         return started
 
@@ -76,6 +78,29 @@ def test_formats_list_every_migration():
     config.set_main_option("script_location", "cdc_assets.state:migrations")
     newest_first = ScriptDirectory.from_config(config).walk_revisions()
     assert tuple(script.revision for script in newest_first) == FORMATS[::-1]
+
+
+def test_first_format_opens_with_all_its_rows(store):
+    store.database.folder.mkdir()
+    engine = sa.create_engine(f"sqlite:///{store.database.file}")
+    samples = {str: "text", int: 7, float: 0.5, bool: True}
+    first = sa.MetaData()
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "cdc_assets.state:migrations")
+        command.upgrade(config, "1")
+        first.reflect(connection, only=list(tables.metadata.tables))
+        for table in first.tables.values():
+            row = {column.name: samples.get(column.type.python_type, [1]) for column in table.c}
+            connection.execute(table.insert().values(row))
+        before = [connection.execute(table.select()).all() for table in first.tables.values()]
+    engine.dispose()
+
+    with store.database.read() as connection:
+        after = [connection.execute(table.select()).all() for table in first.tables.values()]
+    assert after == before
+    [file], _ = Store(store.database, "text").staged("text", 0, 7)
+    assert (file.inserts, file.cascades) == (7, 0)
 
 
 def test_reading_a_store_that_does_not_exist_creates_nothing(store):

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
+from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import ChunkReader, Watermark
-from cdc_assets.staging.files import Staging
+from cdc_assets.staging.files import Staging, count_rescued
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -30,7 +31,7 @@ class ChunkTask:
     reader: ChunkReader
     staging: Staging
     path: str
-    rescue_cells: tuple[str, ...]
+    schema: Schema
 
     def run_on(self, spark: "SparkSession") -> Tally:
         def task(_: object) -> Iterator[pa.RecordBatch]:
@@ -60,5 +61,5 @@ class ChunkTask:
                 continue
             tally.rows += len(piece)
             tally.size += piece.nbytes
-            tally.rescued += sum(len(piece) - piece[cell].null_count for cell in self.rescue_cells)
+            tally.rescued += count_rescued(piece, self.schema)
             yield piece

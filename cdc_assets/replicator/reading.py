@@ -59,9 +59,8 @@ class Reading:
 
     def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
         request = self.request(copy.table_id, copy.schema_version)
-        rescue_cells = tuple(column.rescue for column in request.schema.columns if column.rescuable)
         path = self.staging.chunk_path(copy.id)
-        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, rescue_cells)
+        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema)
         tally = task.run_on(self.engine.session())
         watermark = tally.watermark or snapshot.watermark
         return Chunk(path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)

@@ -12,6 +12,7 @@ from cdc_assets.model.events import (
     INSERT,
     UPDATE,
     BatchEnd,
+    Cascades,
     Described,
     Gone,
     Offset,
@@ -21,7 +22,7 @@ from cdc_assets.model.events import (
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.source import Log
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.staging.files import FORMAT
+from cdc_assets.staging.files import FORMAT, count_rescued
 from cdc_assets.state.batch_commit import Batch, commit_batch
 from cdc_assets.state.lease import Lease
 from cdc_assets.state.records import EventKind, StagedFile, TableEvent
@@ -41,7 +42,7 @@ def stage_batch(
     builder = _Builder(replicator)
     for event in log.read(replicator.config.batch, goal):
         match event:
-            case Rows():
+            case Rows() | Cascades():
                 on_rows()
                 builder.write(event)
             case Described():
@@ -68,11 +69,6 @@ def remove_uncommitted(replicator: Replicator, lease: Lease) -> None:
             file.unlink(missing_ok=True)
 
 
-def _count_rescued(rows: pa.Table, schema: Schema) -> int:
-    cells = {column.rescue for column in schema.columns} & set(rows.column_names)
-    return sum(len(rows) - rows[cell].null_count for cell in cells)
-
-
 class _Builder:
     def __init__(self, replicator: Replicator) -> None:
         self.store = replicator.store
@@ -83,7 +79,7 @@ class _Builder:
         self.versions = {id_: table.schema_version for id_, table in view.tables.items()}
         self.names = {id_: (table.schema_name, table.name) for id_, table in view.tables.items()}
 
-    def write(self, rows: Rows) -> None:
+    def write(self, rows: Rows | Cascades) -> None:
         events, version = rows.events, self.versions[rows.table_id]
         numbers = pc.add(events[SEQUENCE_COLUMN], self.batch.after + 1)
         events = (
@@ -94,11 +90,13 @@ class _Builder:
         )
         path = self.staging.event_path(rows.table_id, self.batch.id)
         self.staging.write(path, [events])
+        # A cascade's operation and values are its parent's, and say nothing of this table's rows.
+        own = events if isinstance(rows, Rows) else events.slice(0, 0)
         counts = {
             entry["values"]: entry["counts"]
-            for entry in pc.value_counts(events["_operation"]).to_pylist()
+            for entry in pc.value_counts(own["_operation"]).to_pylist()
         }
-        has_left_out = "_left_out" in events.column_names
+        has_left_out = "_left_out" in own.column_names
         self.batch.files.append(
             StagedFile(
                 table_id=rows.table_id,
@@ -111,9 +109,10 @@ class _Builder:
                 inserts=counts.get(INSERT, 0),
                 updates=counts.get(UPDATE, 0),
                 deletes=counts.get(DELETE, 0),
-                left_out=len(events) - events["_left_out"].null_count if has_left_out else 0,
-                rescued=_count_rescued(events, self._schema(rows.table_id)),
+                left_out=len(own) - own["_left_out"].null_count if has_left_out else 0,
+                rescued=count_rescued(own, self._schema(rows.table_id)),
                 first_commit_time=pc.min(events["_commit_time"]).value / 1e6,
+                cascades=len(events) - len(own),
             )
         )
 

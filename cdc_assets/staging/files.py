@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.schema import Schema
 
 FORMAT = 1
 # These take few distinct values. A dictionary on any other column costs more than it saves.
@@ -93,6 +94,11 @@ class Staging:
                 f"Cannot write to the staging folder {self.root}: {reason}.",
                 "Make room there, or make it writable. The source keeps what is not yet staged.",
             ) from error
+
+
+def count_rescued(rows: pa.Table, schema: Schema) -> int:
+    cells = {column.rescue for column in schema.columns} & set(rows.column_names)
+    return sum(len(rows) - rows[cell].null_count for cell in cells)
 
 
 def _make_folder(folder: Path) -> None:

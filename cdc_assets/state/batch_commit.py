@@ -59,7 +59,7 @@ def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
                 source_offset=end.offset,
                 source_time=end.read_through or now,
                 staged_at=now,
-                changes=sum(file.inserts + file.updates + file.deletes for file in batch.files),
+                changes=sum(file.changes for file in batch.files),
                 size=sum(file.size for file in batch.files),
             )
         transaction.update(t.replicators, {}, **progress)

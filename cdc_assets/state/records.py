@@ -34,7 +34,7 @@ class TableRecord:
     waiting: str | None
     warnings: tuple[str, ...]
     last_change: int
-    """The sequence number of its last row event or truncate."""
+    """The sequence number of its last row event, cascade or truncate."""
     last_doubt: int
     """The sequence number of the last reason to copy it."""
     inserts: int
@@ -118,6 +118,12 @@ class StagedFile:
     left_out: int
     rescued: int
     first_commit_time: float
+    cascades: int = 0
+    """A file that holds any holds no row events."""
+
+    @property
+    def changes(self) -> int:
+        return self.inserts + self.updates + self.deletes + self.cascades
 
 
 @dataclass(frozen=True)

@@ -134,12 +134,12 @@ class Store:
         return frontier
 
     def backlog(self, table_id: str, after: int) -> tuple[int, float | None]:
-        """How many row events of the table lie past `after`, and the time of its oldest event."""
+        """How many changes of the table lie past `after`, and the time of its oldest event."""
         files, events = t.staged_files.c, t.table_events.c
         with self.database.read() as connection:
             changes, oldest_row = connection.execute(
                 select(
-                    func.sum(files.inserts + files.updates + files.deletes),
+                    func.sum(files.inserts + files.updates + files.deletes + files.cascades),
                     func.min(files.first_commit_time),
                 ).where(*self.ours(t.staged_files, table_id=table_id), files.last_sequence > after)
             ).one()

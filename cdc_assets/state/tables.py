@@ -80,6 +80,7 @@ staged_files = _table(
     *map(_count, ("format", "schema_version", "size")),
     *map(_count, ("inserts", "updates", "deletes", "left_out", "rescued")),
     _required("first_commit_time", Double),
+    _count("cascades"),
 )
 table_events = _table(
     "table_events",
