@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cdc_assets.sources.postgres.buffers import (
     Decoded,
@@ -59,6 +60,7 @@ def _split(bodies: pa.BinaryArray) -> tuple[pa.Int32Array, pa.BinaryArray]:
     if quoted:
         lists = pc.split_pattern(_mark_separators(bodies), _SEPARATOR)
     else:
+        require(not _is_brace(data).any())
         lists = pc.split_pattern(bodies, b",")
 
     # The string NULL still has its quotes here.
@@ -81,9 +83,15 @@ def _mark_separators(bodies: pa.BinaryArray) -> pa.BinaryArray:
     offsets, data = offsets_and_bytes(bodies)
     inside = np.logical_xor.accumulate(data == ord('"'))
     require(not inside[offsets[offsets > 0] - 1].any())
+    require(not (_is_brace(data) & ~inside).any())
     data = data.copy()
     data[(data == ord(",")) & ~inside] = ord(_SEPARATOR)
     return rebuilt(offsets, data, not_null(bodies))
+
+
+def _is_brace(data: NDArray[np.uint8]) -> Mask:
+    mask: Mask = (data == ord("{")) | (data == ord("}"))
+    return mask
 
 
 def _unquote(elements: pa.BinaryArray) -> pa.BinaryArray:

@@ -19,10 +19,12 @@ from cdc_assets.sources.postgres.messages import (
     Messages,
     Numbers,
     Relation,
+    expect,
 )
 from cdc_assets.sources.postgres.rows import decode_rows
 from cdc_assets.sources.postgres.tracker import MEMORY, Removal, Tracker, Update
 from cdc_assets.sources.postgres.transactions import Transactions
+from cdc_assets.sources.postgres.tuples import RowMessages
 
 _VISIBILITY_SECONDS = 1.0
 
@@ -59,9 +61,7 @@ class Decoder:
             yield from self.catalogue_news(offset)
 
         widths = messages.is_row.astype(np.int64)
-        truncates = {
-            int(i): messages.truncated(int(i)) for i in np.flatnonzero(messages.kinds == TRUNCATE)
-        }
+        truncates = self._truncates(messages)
         for index, oids in truncates.items():
             widths[index] = len(oids)
         ordinals = self.ordinals + np.cumsum(widths) - widths
@@ -69,22 +69,42 @@ class Decoder:
 
         pieces: dict[int, list[pa.Table]] = defaultdict(list)
         for oid, announced, indexes in self._runs(messages):
+            # Also for rows that are passed over, since damage may be why they seem not to count.
+            width = len(announced.relation.columns)
+            rows = RowMessages(messages, indexes, width)
             if oid not in self.tracker.leaves:
                 yield from self._stranger(announced.relation, indexes)
                 continue
             root = self.tracker.leaves[oid][0]
             floor = self.tracker.tables[root].floor or 0
-            indexes = indexes[self.transactions.commits_of(indexes) >= floor]
+            counts = self.transactions.commits_of(indexes) >= floor
+            if not counts.any():
+                continue
+            if not counts.all():
+                indexes = indexes[counts]
+                rows = RowMessages(messages, indexes, width)
             try:
-                if len(indexes):
-                    rows = self._rows(messages, announced, indexes, ordinals)
-                    pieces[root].append(rows)
+                piece = self._rows(rows, announced, indexes, ordinals)
+                pieces[root].append(piece)
             except InDoubtError as error:
                 yield self._event(self.tracker.doubt(root, error.problem.message))
         for root, tables in pieces.items():
             yield Rows(str(root), pa.concat_tables(tables, promote_options="default"))
         for index, oids in truncates.items():
             yield from self._truncate(index, oids, int(ordinals[index]))
+
+    def _truncates(self, messages: Messages) -> dict[int, tuple[int, ...]]:
+        """The leaves that each Truncate message lists. The server describes each one beforehand."""
+        kinds, truncates = messages.kinds, {}
+        described: set[int] = set()
+        for index in np.flatnonzero((kinds == RELATION) | (kinds == TRUNCATE)).tolist():
+            if kinds[index] == RELATION:
+                described.add(int(messages.numbers(messages.starts[index] + BODY, "u4")))
+                continue
+            oids = truncates[index] = messages.truncated(index)
+            is_described = all(oid in described or oid in self._announced for oid in oids)
+            expect(is_described, "a truncated table was never described")
+        return truncates
 
     def _runs(self, messages: Messages) -> Iterator[tuple[int, _Announced, Numbers]]:
         """The row messages, by leaf and by the Relation message that describes them."""
@@ -99,10 +119,11 @@ class Decoder:
             if is_relation[start]:
                 self._announced[oid] = _Announced(messages.relation(indexes[start]))
             if len(rows := indexes[start + is_relation[start] : end]):
+                expect(oid in self._announced, "a row's table was never described")
                 yield oid, self._announced[oid], rows
 
     def _rows(
-        self, messages: Messages, announced: _Announced, indexes: Numbers, ordinals: Numbers
+        self, rows: RowMessages, announced: _Announced, indexes: Numbers, ordinals: Numbers
     ) -> pa.Table:
         root, leaf = self.tracker.leaves[announced.relation.oid]
         tracked = self.tracker.tables[root]
@@ -113,9 +134,9 @@ class Decoder:
                     "unseen_commit", "A commit to it is logged, but not yet visible."
                 )
             announced.numbers = tracked.numbers(leaf, announced.relation, commit, xid)
-        rows = decode_rows(messages, indexes, tracked, tracked.layout(leaf, announced.numbers))
+        layout = tracked.layout(leaf, announced.numbers)
         head = {SEQUENCE_COLUMN: ordinals[indexes]} | self.transactions.columns(indexes)
-        return pa.table(head | rows)
+        return pa.table(head | decode_rows(rows, announced.relation, tracked, layout))
 
     def _stranger(self, relation: Relation, indexes: Numbers) -> Iterator[Event]:
         """Rows of a table that we never saw: it may have been, for a time, a partition of ours."""

@@ -15,8 +15,8 @@ from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Bookmark
 from cdc_assets.sources.postgres.connection import Connection, Server, one
 from cdc_assets.sources.postgres.decoder import Decoder
-from cdc_assets.sources.postgres.messages import Messages
-from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
+from cdc_assets.sources.postgres.messages import Messages, expect
+from cdc_assets.sources.postgres.positions import flush_position, format_lsn, parse_lsn
 from cdc_assets.sources.postgres.publication import Publication
 from cdc_assets.sources.postgres.requirements import unmet_requirements
 from cdc_assets.sources.postgres.slot import Claim, Origin, Slot, check_origin
@@ -127,6 +127,10 @@ class PostgresLog:
             yield from self._decoder.decode(Messages.joined(spill), offset)
         else:
             yield from self._decoder.catalogue_news(offset)
+        if self._position > (log_end[0] if log_end else offset):
+            # Nothing in the stream vouches for a keepalive, and the server takes any confirmation.
+            is_written = self._position <= flush_position(self._connection)
+            expect(is_written, "a position is beyond the end of the log")
         if log_end and self._position >= log_end[0]:
             read_through: float | None = log_end[1]
         else:
@@ -197,8 +201,7 @@ class PostgresLog:
 
     def _log_end(self) -> tuple[int, float]:
         moment = time.time()
-        [position] = one(self._connection, "SELECT pg_current_wal_flush_lsn()::text")
-        return parse_lsn(position), moment
+        return flush_position(self._connection), moment
 
     def _check_interrupt(self) -> None:
         if self._interrupted:

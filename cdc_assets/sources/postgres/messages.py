@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,18 +10,36 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import numpy.typing as npt
 
+from cdc_assets.model.errors import TransientError
+
 Numbers = npt.NDArray[np.int64]
 Mask = npt.NDArray[np.bool_]
 
 EPOCH = 946_684_800
 """PostgreSQL counts time from the year 2000."""
-BEGIN, COMMIT, RELATION, TRUNCATE, INSERT, UPDATE, DELETE, KEEPALIVE = b"BCRTIUDk"
+BEGIN, COMMIT, RELATION, TRUNCATE, INSERT, UPDATE, DELETE, TYPE, ORIGIN, KEEPALIVE = b"BCRTIUDYOk"
 
-# Each message comes wrapped in a tag, two positions and a clock, and then its own tag.
+# Each message comes wrapped in this tag, two positions and a clock, and then its own tag.
+DATA = ord("w")
 _WRAPPER = 25
 BODY = _WRAPPER + 1
 # Lets every message be read as if it were of the longest kind.
 _PADDING = bytes(64)
+
+
+def damaged(fault: str) -> TransientError:
+    """`fault` must quote nothing of a row. Nothing of the batch is committed or acknowledged."""
+    return TransientError(
+        "damaged_log",
+        f"PostgreSQL's replication stream is damaged: {fault}.",
+        "It is read again from the last batch. If this repeats, check the server's log and any "
+        "proxy in between.",
+    )
+
+
+def expect(condition: object, fault: str) -> None:
+    if not condition:
+        raise damaged(fault)
 
 
 class RelationColumn(NamedTuple):
@@ -37,6 +56,8 @@ class Relation:
 
 
 class Messages:
+    """Only `kinds` and `numbers` may be used before `Framing` has passed the messages."""
+
     def __init__(self, data: bytes | bytearray, starts: Numbers, sizes: Numbers) -> None:
         self.data = data
         self.starts = starts
@@ -64,7 +85,7 @@ class Messages:
     @cached_property
     def kinds(self) -> npt.NDArray[np.uint8]:
         tags = self.bytes[self.starts]
-        return np.where(tags == KEEPALIVE, tags, self.bytes[self.starts + _WRAPPER])
+        return np.where(tags == DATA, self.bytes[self.starts + _WRAPPER], tags)
 
     @cached_property
     def is_row(self) -> Mask:
@@ -87,21 +108,34 @@ class Messages:
         return indexes, self.numbers(places, "i8"), bool(depth[-1])
 
     def relation(self, index: int) -> Relation:
-        place = int(self.starts[index]) + BODY
-        [oid] = struct.unpack_from(">I", self.data, place)
-        place = self.data.index(0, self.data.index(0, place + 4) + 1) + 1
-        identity, count = struct.unpack_from(">cH", self.data, place)
-        place += 3
-        columns = []
-        for _ in range(count):
-            end = self.data.index(0, place + 1)
-            name = self.data[place + 1 : end].decode()
-            [type_oid] = struct.unpack_from(">I", self.data, end + 1)
-            columns.append(RelationColumn(name, type_oid, bool(self.data[place] & 1)))
-            place = end + 9
-        return Relation(oid, identity == b"f", tuple(columns))
+        # The decoding error holds the message's bytes, so ours is not chained to it.
+        with suppress(ValueError, struct.error):
+            return _relation(self._body(index))
+        raise damaged("a Relation message is malformed")
 
     def truncated(self, index: int) -> tuple[int, ...]:
-        place = int(self.starts[index]) + BODY
-        [count] = struct.unpack_from(">I", self.data, place)
-        return struct.unpack_from(f">{count}I", self.data, place + 5)
+        body = self._body(index)
+        count, options = struct.unpack_from(">IB", body)
+        expect(len(body) == 5 + 4 * count and options < 4, "a Truncate message is malformed")
+        return struct.unpack_from(f">{count}I", body, 5)
+
+    def _body(self, index: int) -> bytes | bytearray:
+        start = self.starts[index]
+        return self.data[start + BODY : start + self.sizes[index]]
+
+
+def _relation(body: bytes | bytearray) -> Relation:
+    [oid] = struct.unpack_from(">I", body)
+    place = body.index(0, body.index(0, 4) + 1) + 1
+    identity, count = struct.unpack_from(">cH", body, place)
+    place += 3
+    columns = []
+    for _ in range(count):
+        end = body.index(0, place + 1)
+        flags, name = body[place], body[place + 1 : end].decode()
+        [type_oid] = struct.unpack_from(">I", body, end + 1)
+        expect(flags < 2, "a column has unknown flags")
+        columns.append(RelationColumn(name, type_oid, bool(flags)))
+        place = end + 9
+    expect(place == len(body) and identity in b"dnfi", "a Relation message is malformed")
+    return Relation(oid, identity == b"f", tuple(columns))

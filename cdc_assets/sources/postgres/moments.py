@@ -24,6 +24,8 @@ def decode_moments(text: pa.StringArray, kind: pa.DataType) -> Decoded:
     unfit = np.zeros(len(text), np.bool_)
     if len(data) == 0:
         return text.cast(kind), unfit
+    # Arrow has a year 0, and PostgreSQL has none.
+    require(not pc.starts_with(text, "0000").true_count)
     valid = not_null(text)
     fifth, last = (data.take(at, mode="clip") for at in (offsets[:-1] + 4, offsets[1:] - 1))
     unusual = valid & ((fifth != ord("-")) | (last == ord("C")))

@@ -8,24 +8,22 @@ from cdc_assets.model import events
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column
 from cdc_assets.sources.postgres.layout import Layout
-from cdc_assets.sources.postgres.messages import BODY, DELETE, UPDATE, Mask, Messages, Numbers
+from cdc_assets.sources.postgres.messages import DELETE, INSERT, UPDATE, Mask, Relation
 from cdc_assets.sources.postgres.tracked import Tracked
-from cdc_assets.sources.postgres.tuples import Images
+from cdc_assets.sources.postgres.tuples import RowMessages
 from cdc_assets.sources.postgres.values import decode_column
 
-_NEW, _WHOLE_OLD = b"NO"
 _OPERATIONS = pa.array([events.INSERT, events.UPDATE, events.DELETE])
 
 
 def decode_rows(
-    messages: Messages, indexes: Numbers, tracked: Tracked, layout: Layout
+    rows: RowMessages, relation: Relation, tracked: Tracked, layout: Layout
 ) -> dict[str, pa.Array]:
-    schema, kinds = tracked.info.schema, messages.kinds[indexes]
-    tags = messages.starts[indexes] + BODY + 4
-    has_before, has_whole_before = messages.bytes[tags] != _NEW, messages.bytes[tags] == _WHOLE_OLD
-    has_new = kinds != DELETE
-    before = Images(messages, tags + 1, has_before, len(layout.ids))
-    new = Images(messages, before.ends + has_before, has_new, len(layout.ids))
+    schema, kinds, before, new = tracked.info.schema, rows.kinds, rows.before, rows.new
+    has_before, has_whole_before, has_new = rows.has_before, rows.has_whole_before, rows.has_new
+    # An old key that passed for a whole row would give NULL for the values that are left out.
+    if (has_whole_before != ((kinds != INSERT) & relation.is_full)).any():
+        raise InDoubtError("identity_changed", "Its old rows do not match its replica identity.")
 
     cells: dict[str, pa.Array] = {}
     left_out: dict[int, Mask] = {}
@@ -44,10 +42,11 @@ def decode_rows(
             if (unknown := unchanged & ~known_before).any():
                 left_out[column.id] = unknown
             identifies = column.id in schema.key or not schema.key
-            if (identifies and unknown.any()) or before.unchanged(place).any():
+            needed = unknown if identifies else unknown & (kinds == INSERT)
+            if needed.any() or before.unchanged(place).any():
                 raise InDoubtError("left_out_key", f"The log leaves out values of {column.name}.")
-        _check_labels(tracked, column, text)
         cells |= decode_column(text, column)
+        _check_labels(tracked, column, text)
         if known_before.any():
             old_cells = decode_column(old_text, column)
             cells |= {events.BEFORE + name: cell for name, cell in old_cells.items()}

@@ -29,10 +29,31 @@ def decode_scalars(text: pa.StringArray, kind: pa.DataType) -> Decoded:
         values = _booleans(text)
     elif pa.types.is_binary(kind):
         values = _bytes(text)
+    elif pa.types.is_integer(kind):
+        values = _integers(text, kind)
+    elif pa.types.is_floating(kind):
+        values = _floats(text, kind)
     else:
-        # Arrow parses a float at its own width, so a `real` is rounded once.
         values = text.cast(kind)
     return values, np.zeros(len(text), np.bool_)
+
+
+def _integers(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
+    # Arrow also takes hexadecimal, and would read 0xFFFF as -1.
+    _, data = offsets_and_bytes(text)
+    if data.max(initial=0) >= ord("X"):
+        require(not pc.match_substring_regex(text, "[xX]").true_count)
+    return text.cast(kind)
+
+
+def _floats(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
+    # Arrow parses a float at its own width, so a `real` is rounded once.
+    values = text.cast(kind)
+    # It turns a number that is too large into infinity.
+    infinite = pc.is_inf(values)
+    if infinite.true_count:
+        require(pc.all(pc.ends_with(text.filter(infinite), "Infinity")).as_py())
+    return values
 
 
 def _booleans(text: pa.StringArray) -> pa.BooleanArray:

@@ -13,7 +13,7 @@ from cdc_assets.model.source import Assessment, Bookmark, Capabilities, Log, Pro
 from cdc_assets.sources.postgres.catalogue import list_tables, read_tables
 from cdc_assets.sources.postgres.config import PostgresConfig
 from cdc_assets.sources.postgres.connection import Server, major_version, one
-from cdc_assets.sources.postgres.positions import parse_lsn
+from cdc_assets.sources.postgres.positions import flush_position, format_lsn, parse_lsn
 from cdc_assets.sources.postgres.requirements import unmet_requirements
 from cdc_assets.sources.postgres.slot import Claim, Slot
 from cdc_assets.sources.postgres.writers import settled
@@ -83,12 +83,12 @@ class PostgresSource:
         claim = Claim.remembered(bookmark)
         with self._server.session() as connection:
             connection.execute("SET statement_timeout = '3s'")
-            [position] = one(connection, "SELECT pg_current_wal_flush_lsn()::text")
+            position = flush_position(connection)
             slot = Slot(connection, claim.slot).state() if claim else None
         # DDL is in the log too, though not decoded, so the position covers the catalogue.
-        moved = parse_lsn(position) != parse_lsn(bookmark.offset or "0/0")
+        moved = position != parse_lsn(bookmark.offset or "0/0")
         lost = claim is not None and (slot is None or slot.confirmed is None)
-        return Probe(position, slot.retained_bytes if slot else None, moved or lost)
+        return Probe(format_lsn(position), slot.retained_bytes if slot else None, moved or lost)
 
     def oldest_unread(self, bookmark: Bookmark) -> float | None:
         from cdc_assets.sources.postgres.messages import EPOCH

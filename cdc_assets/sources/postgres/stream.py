@@ -11,6 +11,7 @@ import psycopg
 from psycopg import pq, sql
 
 from cdc_assets.sources.postgres.connection import Server
+from cdc_assets.sources.postgres.framing import Framing
 from cdc_assets.sources.postgres.messages import EPOCH, Messages
 from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
 
@@ -34,6 +35,7 @@ class Stream:
         self._confirmed = self._reported = 0
         self._reported_at = self._heard_at = time.monotonic()
         self._asking = False
+        self._framing = Framing(0)
 
     def identify(self) -> tuple[str, int, int]:
         """The system's identifier, its timeline and the end of its log."""
@@ -48,13 +50,15 @@ class Stream:
         result = self._pgconn.exec_(command.as_bytes(self._connection))
         if result.status != pq.ExecStatus.COPY_BOTH:
             raise psycopg.errors.error_from_result(result)
-        self._confirmed = position
+        self._confirmed, self._framing = position, Framing(position)
         self._heard_at = time.monotonic()
         self._thread.start()
 
     def receive(self, timeout: float) -> Messages | None:
         with suppress(queue.Empty):
-            return Messages.received(*self._parcels.get(timeout=timeout))
+            messages = Messages.received(*self._parcels.get(timeout=timeout))
+            self._framing.check(messages)
+            return messages
         if self._failure:
             raise self._failure
         return None

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from cdc_assets.model.source import Watermark
 from cdc_assets.sources.postgres.messages import BEGIN, BODY, EPOCH, Messages, Numbers
+from cdc_assets.sources.postgres.positions import xid_distance
 
 _HEX_DIGITS = np.frombuffer(b"0123456789ABCDEF", np.uint8)
 
@@ -30,7 +31,7 @@ class Transactions:
     def following(self, messages: Messages, recent_xid: int) -> "Transactions":
         is_begin = messages.kinds == BEGIN
         bodies = messages.starts[is_begin] + BODY
-        distances = (messages.numbers(bodies + 16, "u4") - recent_xid + 2**31) % 2**32 - 2**31
+        distances = xid_distance(messages.numbers(bodies + 16, "u4"), recent_xid)
         return Transactions(
             np.append(self.commits[-1], messages.numbers(bodies, "i8")),
             np.append(self.xids[-1], recent_xid + distances),

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,7 +10,7 @@ from cdc_assets.model.columnar import arrow_type
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column
 from cdc_assets.sources.postgres.arrays import decode_arrays
-from cdc_assets.sources.postgres.buffers import require
+from cdc_assets.sources.postgres.buffers import offsets_and_bytes, require
 from cdc_assets.sources.postgres.scalars import decode_scalars
 
 
@@ -25,6 +26,7 @@ def decode_column(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:
 
 
 def _cells(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:
+    _check_encoding(text)
     kind = arrow_type(column.type)
     decode = decode_arrays if pa.types.is_list(kind) else decode_scalars
     values, unfit = decode(text, kind)
@@ -35,3 +37,12 @@ def _cells(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:
     if unfit.any():
         rescued = pc.replace_with_mask(rescued, pa.array(unfit), text.filter(unfit))
     return {column.cell: values, column.rescue: rescued}
+
+
+def _check_encoding(text: pa.StringArray) -> None:
+    """PostgreSQL's text is UTF-8 with no zero byte. Arrow takes that on trust, as does Parquet."""
+    _, data = offsets_and_bytes(text)
+    # Read as signed, the bytes of plain ASCII are the positive ones.
+    if data.view(np.int8).min(initial=1) <= 0:
+        text.validate(full=True)
+        require(data.all() or not pc.match_substring(text, "\0").true_count)
