@@ -1,19 +1,16 @@
 """One server of each kind and one Spark for the whole run."""
 
 import io
-import itertools
 from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import psycopg
 import pytest
 
-from cdc_assets.machine.mysql import ThrowawayMySql
-from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.config import SparkConfig
+from tests.support.sources import KINDS, new_database
 
-SERVER_SETTINGS = {
+POSTGRES_SETTINGS = {
     "max_connections": "200",
     "max_prepared_transactions": "8",
     "max_replication_slots": "200",
@@ -22,44 +19,42 @@ SERVER_SETTINGS = {
     "logical_decoding_work_mem": "64kB",
     "timezone": "Asia/Kathmandu",
 }
-_database_numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with ThrowawayPostgres(settings=SERVER_SETTINGS) as server:
+    with KINDS["postgres"].new_server(settings=POSTGRES_SETTINGS) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres14():
+    with KINDS["postgres14"].new_server(settings=POSTGRES_SETTINGS) as server:
         yield server
 
 
 @pytest.fixture
 def database(postgres):
     """The URL of a new, empty database."""
-    name = f"test_{next(_database_numbers)}"
-    with psycopg.connect(postgres.url(), autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        yield postgres.url(name)
-        admin.execute(
-            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s",
-            [name],
-        )
-        admin.execute(f"DROP DATABASE {name} (FORCE)")
+    with new_database(postgres) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
 def mysql():
-    with ThrowawayMySql() as server:
+    with KINDS["mysql"].new_server() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mysql80():
-    with ThrowawayMySql(version="8.0") as server:
+    with KINDS["mysql80"].new_server() as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def mariadb():
-    with ThrowawayMySql("mariadb") as server:
+    with KINDS["mariadb"].new_server() as server:
         yield server
 
 
@@ -78,12 +73,8 @@ def mysql_server(request):
 @pytest.fixture
 def mysql_database(mysql_server):
     """The URL of a new, empty database."""
-    name = f"test_{next(_database_numbers)}"
-    with mysql_server.connect() as admin:
-        admin.query(f"CREATE DATABASE {name}")
-    yield mysql_server.url(name)
-    with mysql_server.connect() as admin:
-        admin.query(f"DROP DATABASE IF EXISTS {name}")
+    with new_database(mysql_server) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")

@@ -1,27 +1,19 @@
 """One replicator on one database, driven in this process."""
 
-import time
 from contextlib import contextmanager
 from dataclasses import asdict
 
-import psycopg
+import pyarrow.parquet as pq
 import yaml
 
 from cdc_assets.replicator.project import Project
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.status import status
 from tests.support.judge import assert_replica_equal
+from tests.support.patience import PATIENCE_SECONDS, eventually
+from tests.support.sources import database_at
 
-PATIENCE_SECONDS = 300
-
-
-def eventually(condition, what):
-    """The first true value of `condition()`. The limit only ends a test that would hang."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"never happened: {what}"
-        time.sleep(0.1)
-    return value
+__all__ = ["PATIENCE_SECONDS", "Lab", "eventually"]
 
 
 class Lab:
@@ -38,13 +30,19 @@ class Lab:
         self.replicator = Project.load(self.config).replicator("lab")
         self.store = self.replicator.store
 
+    @property
+    def database(self):
+        return database_at(self.url)
+
+    @property
+    def dialect(self):
+        return self.database.dialect
+
     def sql(self, script, values=None):
-        with psycopg.connect(self.url, autocommit=True) as connection:
-            cursor = connection.execute(script, values)
-            return cursor.fetchall() if cursor.description else None
+        return self.database.sql(script, values)
 
     def value(self, query, values=None):
-        return self.sql(query, values)[0][0]
+        return self.database.value(query, values)
 
     def start(self, **until):
         return Run(self.replicator, self.engine, Until(**until)).start()
@@ -76,6 +74,11 @@ class Lab:
 
     def staged(self, name):
         return self.store.staged(self.table(name).id, 0, 2**62)[0]
+
+    def events(self, name):
+        """The table's staged events, as dictionaries."""
+        paths = [self.replicator.staging.locate(f.path, f.format) for f in self.staged(name)]
+        return [event for path in paths for event in pq.read_table(path).to_pylist()]
 
     def assert_equal(self):
         tables = self.status().tables

@@ -1,0 +1,14 @@
+"""Waiting for what another thread or process does."""
+
+import time
+
+PATIENCE_SECONDS = 300
+
+
+def eventually(condition, what):
+    """The first true value of `condition()`. The limit only ends a test that would hang."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never happened: {what}"
+        time.sleep(0.1)
+    return value
