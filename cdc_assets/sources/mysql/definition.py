@@ -32,6 +32,9 @@ class Field:
     default: Fill | None = None
     """What a row holds if its insert gave no value. None if that is not a known constant."""
     fill: Fill | None = None
+    auto_increment: bool = False
+    in_unique: bool = False
+    """Whether it may be part of a unique index."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What the statements in the binlog do to tables."""

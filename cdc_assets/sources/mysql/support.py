@@ -1,0 +1,97 @@
+"""Why a table is refused, and what its user should know if it is not."""
+
+import pymysql
+
+from cdc_assets.model.errors import Problem
+from cdc_assets.sources.mysql.catalogue.tables import Listing, create_statement
+from cdc_assets.sources.mysql.connection import Connection, quote
+from cdc_assets.sources.mysql.definition import Table
+from cdc_assets.sources.mysql.failures import number_of
+from cdc_assets.sources.mysql.requirements import account, filter_problem
+from cdc_assets.sources.mysql.types import spark_type
+
+_LEAVE_OUT = "leave the table out with `tables.exclude`."
+_LOCKED = 1205
+# Each keeps no rows, or has rows that change without this server logging it under their name.
+_UNLOGGED_ENGINES = frozenset(
+    {"blackhole", "connect", "example", "federated", "mrg_myisam", "ndbcluster", "ndbinfo"}
+    | {"oqgraph", "performance_schema", "s3", "sphinx", "spider"}
+)
+_TRANSACTIONAL_ENGINES = frozenset({"innodb", "rocksdb", "tokudb"})
+
+
+def refusal(connection: Connection, table: Table) -> Problem | None:
+    return (
+        _engine_problem(table)
+        or _reading_problem(connection, table)
+        or _type_problem(table)
+        or filter_problem(connection, table.name[0])
+    )
+
+
+def warnings(table: Table) -> tuple[str, ...]:
+    definition = table.definition
+    found = []
+    if definition.engine not in _TRANSACTIONAL_ENGINES:
+        found.append(
+            f"Its engine, {definition.engine}, has no transactions: a copy holds up its writers, "
+            "and a crash of the server can change its rows without a trace in the log."
+        )
+    if definition.key is None:
+        found.append(
+            "It has no primary key. It is copied in one piece, which starts again if interrupted."
+        )
+    if any(field.generated == "row end" for field in definition.fields):
+        found.append("It is system-versioned. Only its current rows are replicated.")
+    return tuple(found)
+
+
+def _engine_problem(table: Table) -> Problem | None:
+    engine = table.definition.engine
+    if not engine:
+        message = f"The server cannot open {table.full_name}."
+        return Problem("unsupported_engine", message, f"Repair it, or {_LEAVE_OUT}")
+    if engine in _UNLOGGED_ENGINES:
+        return Problem(
+            "unsupported_engine",
+            f"{table.full_name} has the engine {engine}, whose rows the log does not follow.",
+            f"Replicate the tables that hold its rows, if any do, and {_LEAVE_OUT}",
+        )
+    return None
+
+
+def _type_problem(table: Table) -> Problem | None:
+    for field in table.definition.visible:
+        if spark_type(field) is None:
+            return Problem(
+                "unsupported_type",
+                f"The column {field.name} of {table.full_name} has the type {field.kind}, "
+                "which cannot be read from the log.",
+                f"Change its type, or {_LEAVE_OUT}",
+            )
+    return None
+
+
+def _reading_problem(connection: Connection, table: Table) -> Problem | None:
+    listing = Listing(connection, [table.name])
+    privileges = listing.read("columns", "privileges").get(table.name, [])
+    readable = bool(privileges) and all("select" in str(held) for [held] in privileges)
+    # Grants on columns hide the other columns, and only a grant on the table passes this.
+    if (readable and _is_shown(connection, table)) or not listing.read("tables", "1"):
+        return None
+    user = account(connection)
+    return Problem(
+        "missing_grant",
+        f"{user} has no permission to read the whole of {table.full_name}.",
+        f"GRANT SELECT ON {quote(*table.name)} TO {user};",
+    )
+
+
+def _is_shown(connection: Connection, table: Table) -> bool:
+    try:
+        return create_statement(connection, table.name) is not None
+    except pymysql.MySQLError as error:
+        # Grants are checked before the lock is asked for.
+        if number_of(error) == _LOCKED:
+            return True
+        raise
