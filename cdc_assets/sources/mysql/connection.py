@@ -48,7 +48,7 @@ _PINNED = {
     "wait_timeout": 7 * 86400,
 }
 _PINNED_IN_MYSQL = {"max_execution_time": 0, "information_schema_stats_expiry": 0}
-_PINNED_SINCE = {
+_PINNED_SINCE: dict[tuple[int, int, int], dict[str, Any]] = {
     (8, 0, 13): {"use_secondary_engine": "'OFF'"},
     (8, 0, 30): {"show_gipk_in_create_table_and_information_schema": 1},
 }
