@@ -16,7 +16,7 @@ _MOMENT = re.compile(
     re.ASCII,
 )
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
-_ELEMENT = r'"(?:[^"\\]|\\.)*"|[^",\\]+'
+_ELEMENT = r'"(?:[^"\\]|\\.)*"|(?:[^",\\]|\\.)+'
 
 
 class MalformedError(Exception):
@@ -266,6 +266,6 @@ def _array(text, kind):
     values = []
     for element in re.findall(_ELEMENT, text[1:-1], re.DOTALL):
         need(element[0] == '"' or not {"{", "}"} & set(element), ValueError)
-        bare = re.sub(r"\\(.)", r"\1", element[1:-1]) if element[0] == '"' else element
+        bare = re.sub(r"\\(.)", r"\1", element[1:-1] if element[0] == '"' else element)
         values.append(None if element == "NULL" else _value(bare, kind))
     return values

@@ -29,10 +29,7 @@ def decode_moments(text: pa.StringArray, kind: pa.DataType) -> Decoded:
     valid = not_null(text)
     fifth, last = (data.take(at, mode="clip") for at in (offsets[:-1] + 4, offsets[1:] - 1))
     unusual = valid & ((fifth != ord("-")) | (last == ord("C")))
-    if pa.types.is_timestamp(kind):
-        # Arrow would take a bare date for its midnight.
-        require((unusual | ~valid | (np.diff(offsets) >= len("2000-01-01 00:00:00"))).all())
-    values = without(text, unusual).cast(kind)
+    values = _parse(without(text, unusual), kind)
     if not unusual.any():
         return values, unfit
 
@@ -44,6 +41,17 @@ def decode_moments(text: pa.StringArray, kind: pa.DataType) -> Decoded:
     return values, unfit
 
 
+def _parse(text: pa.StringArray, kind: pa.DataType) -> pa.Array:
+    offsets, data = offsets_and_bytes(text)
+    if pa.types.is_timestamp(kind) and len(data):
+        # Arrow would take a timestamp that is cut short before its seconds.
+        whole = np.diff(offsets) >= len("2000-01-01 00:00:00")
+        for colon in (13, 16):
+            whole &= data.take(offsets[:-1] + colon, mode="clip") == ord(":")
+        require((whole | ~not_null(text)).all())
+    return text.cast(kind)
+
+
 def _distant(text: pa.StringArray, kind: pa.DataType) -> Decoded:
     """The calendar repeats every 400 years: parse the like day near 2000, and move it back."""
     parts = pc.extract_regex(text, _ANY_YEAR)
@@ -53,7 +61,7 @@ def _distant(text: pa.StringArray, kind: pa.DataType) -> Decoded:
     years = np.where(as_mask(pc.equal(parts.field("era"), " BC")), 1 - years, years)
     cycles, year_in_cycle = np.divmod(years - 2000, 400)
     near_year = pa.array(2000 + year_in_cycle).cast(pa.string())
-    near = pc.binary_join_element_wise(near_year, parts.field("rest"), "").cast(kind)
+    near = _parse(pc.binary_join_element_wise(near_year, parts.field("rest"), ""), kind)
     days = cycles * _DAYS_IN_400_YEARS
     if pa.types.is_date(kind):
         days += near.view(pa.int32()).to_numpy()
