@@ -40,6 +40,9 @@ def parse_url(url: str) -> Address:
 
 
 class MySqlConfig(SourceConfig):
+    generation: int = 0
+    """Changing it gives up the stored offset, and copies every table again."""
+
     @field_validator("url")
     @classmethod
     def _parses(cls, url: SecretStr) -> SecretStr:

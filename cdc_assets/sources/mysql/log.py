@@ -1,0 +1,160 @@
+"""Reads the binary log in batches that end between transactions."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from cdc_assets.model.config import BatchConfig, ReplicatorConfig
+from cdc_assets.model.errors import CdcError, InDoubtError, stopped
+from cdc_assets.model.events import BatchEnd, Event, Offset
+from cdc_assets.model.source import Bookmark
+from cdc_assets.sources.mysql.charsets import Charsets
+from cdc_assets.sources.mysql.config import MySqlConfig
+from cdc_assets.sources.mysql.connection import Connection, Server
+from cdc_assets.sources.mysql.decoder import Decoder
+from cdc_assets.sources.mysql.feed import Feed, from_now, resumed
+from cdc_assets.sources.mysql.memory import Memory
+from cdc_assets.sources.mysql.offsets import Position
+from cdc_assets.sources.mysql.prepared import Prepared
+from cdc_assets.sources.mysql.requirements import unmet_requirements
+from cdc_assets.sources.mysql.selection import Selection
+from cdc_assets.sources.mysql.tracked import MEMORY
+from cdc_assets.sources.mysql.tracker import Tracker
+from cdc_assets.sources.mysql.transactions import Transaction
+
+# DDL that never lets up on one table must not keep a batch from ending.
+_LOOKS_PER_BATCH = 3
+
+
+class MySqlLog:
+    def __init__(
+        self,
+        server: Server,
+        connection: Connection,
+        replicator: ReplicatorConfig,
+        bookmark: Bookmark,
+    ) -> None:
+        for problem in unmet_requirements(connection, server.database):
+            raise CdcError.of(problem)
+        assert isinstance(replicator.source, MySqlConfig)
+        self._connection = connection
+        self._generation = replicator.source.generation
+        at = Position.parse(bookmark.offset) if bookmark.offset else None
+        self._stored = Memory.of(bookmark)
+        memory = self._stored or Memory(self._generation)
+        tables = [*memory.unselected, *map(MEMORY.validate_python, bookmark.tables.values())]
+        self._tracker = Tracker(Selection(connection, server.database, replicator.tables), tables)
+        self._decoder = Decoder(self._tracker, Charsets(server))
+        self._prepared = Prepared(server, memory.prepared)
+        self._last_commit: float | None = None
+        self._interrupted = False
+        self._feed = self._open(server, at, memory)
+
+    def close(self) -> None:
+        self._feed.close()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+
+    def acknowledge(self, offset: Offset) -> None:
+        """The server keeps its log for a fixed time, whatever its readers need."""
+
+    def read(
+        self, limits: BatchConfig, goal: Callable[[], Offset | None]
+    ) -> Iterator[Event | BatchEnd]:
+        decoder, position = self._decoder, self._feed.position
+        decoder.begin_batch()
+        self._last_commit = None
+        aim = _Aim(self._connection, goal, time.monotonic() + limits.interval)
+        yield from self._read_until(
+            lambda: (
+                aim.is_reached(position)
+                or decoder.size >= limits.max_bytes
+                or decoder.has(limits.max_changes)
+            )
+        )
+        for _ in range(_LOOKS_PER_BATCH):
+            if self._tracker.wants_look and aim.is_reached(position):
+                yield from self._follow_catalogue(aim)
+        yield from decoder.flush()
+        caught_up = aim.end is not None and position.has_reached(aim.end)
+        read_through = aim.moment if caught_up else self._last_commit
+        yield BatchEnd(str(position), decoder.ordinals, read_through, self._changed_memory())
+
+    def _open(self, server: Server, at: Position | None, memory: Memory) -> Feed:
+        holds = memory.generation == self._generation
+        if at and holds and (feed := resumed(server, self._connection, at, memory.born)):
+            if feed.position.server != at.server:
+                # The point of a copy under way is a position in the other server's log.
+                reason = "The source has moved to another server, and the table has no key."
+                self._tracker.doubt_all(reason, lambda table: not table.definition.key)
+            return feed
+        self._tracker.doubt_all("The log no longer has its changes.")
+        self._prepared.waiting.clear()
+        return from_now(server, self._connection)
+
+    def _follow_catalogue(self, aim: "_Aim") -> Iterator[Event]:
+        self._tracker.look()
+        end, position = aim.find_end(), self._feed.position
+        yield from self._read_until(lambda: position.has_reached(end))
+        yield from self._decoder.flush()
+        self._tracker.reconcile()
+        yield from self._decoder.flush()
+
+    def _read_until(self, is_over: Callable[[], bool]) -> Iterator[Event]:
+        reader, transactions = self._feed.reader, self._feed.transactions
+        while reader.in_transaction or not is_over():
+            if self._interrupted:
+                raise stopped()
+            if transaction := next(transactions):
+                self._last_commit = transaction.time / 1e6
+                if transaction.xid is None:
+                    yield from self._decoder.add(transaction)
+                else:
+                    yield from self._add_if_committed(transaction)
+            elif reader.incidents:
+                reader.incidents = 0
+                self._tracker.doubt_all("The server has noted that its log lacks changes.")
+
+    def _add_if_committed(self, transaction: Transaction) -> Iterator[Event]:
+        try:
+            for part in self._prepared.committed_by(transaction, self._feed):
+                yield from self._decoder.add(part)
+        except InDoubtError as error:
+            self._tracker.doubt_all(error.problem.message)
+
+    def _changed_memory(self) -> object:
+        unselected = tuple(table for table in self._tracker.tables.values() if not table.selected)
+        memory = Memory(self._generation, self._feed.born, unselected, dict(self._prepared.waiting))
+        stored, self._stored = self._stored, memory
+        return None if memory == stored else memory.dumped()
+
+
+class _Aim:
+    """Where a batch ends: at the goal, or else at the log's end as of the deadline."""
+
+    def __init__(
+        self, connection: Connection, goal: Callable[[], Offset | None], deadline: float
+    ) -> None:
+        self.end: Position | None = None
+        self.moment = 0.0
+        """Just before `end` was read."""
+        self._connection = connection
+        self._goal = goal
+        self._deadline = deadline
+        self._wanted: Offset | None = None
+        self._target: Position | None = None
+
+    def find_end(self) -> Position:
+        self.moment = time.time()
+        self.end = Position.end_of_log(self._connection)
+        return self.end
+
+    def is_reached(self, position: Position) -> bool:
+        if (wanted := self._goal()) and wanted != self._wanted:
+            self._wanted, target, end = wanted, Position.parse(wanted), self.find_end()
+            # A goal from before a failover or a reset is no place in this log.
+            if target.server == end.server and end.has_reached(target):
+                self._target = target
+        if self._target is None and time.monotonic() >= self._deadline:
+            self._target = self.find_end()
+        return self._target is not None and position.has_reached(self._target)

@@ -1,0 +1,41 @@
+"""What is stored with the offset, beside the notes on each selected table."""
+
+from dataclasses import dataclass, field
+
+from pydantic import TypeAdapter
+
+from cdc_assets.model.errors import CdcError
+from cdc_assets.model.schema import Json
+from cdc_assets.model.source import Bookmark
+from cdc_assets.sources.mysql.prepared import Whereabouts
+from cdc_assets.sources.mysql.tracked import Tracked
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Memory:
+    generation: int
+    born: int | None = None
+    """When the offset's file was made. None: only the offset's GTIDs count, if it has any."""
+    unselected: tuple[Tracked, ...] = ()
+    prepared: dict[str, Whereabouts] = field(default_factory=dict)
+
+    @staticmethod
+    def of(bookmark: Bookmark) -> "Memory | None":
+        if bookmark.offset is None:
+            return None
+        found = bookmark.memory["format"]
+        if found > FORMAT:
+            raise CdcError(
+                "newer_state",
+                f"The source's notes have format {found}, and this release reads {FORMAT}.",
+                "Upgrade cdc-assets to the release that wrote them.",
+            )
+        return _ADAPTER.validate_python(bookmark.memory)
+
+    def dumped(self) -> Json:
+        return {"format": FORMAT} | _ADAPTER.dump_python(self, mode="json")
+
+
+_ADAPTER = TypeAdapter(Memory)

@@ -1,0 +1,58 @@
+"""A point between two transactions of the binary log, and its text."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from cdc_assets.model.errors import CdcError
+from cdc_assets.model.events import Offset
+from cdc_assets.sources.mysql.binlogs import log_end
+from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one
+from cdc_assets.sources.mysql.gtids import Gtids, MariaDbGtids, MySqlGtids, executed
+
+
+@dataclass
+class Position:
+    file: str
+    position: int
+    server: str
+    """MySQL's `server_uuid` or MariaDB's `server_id`. A file's positions hold only there."""
+    gtids: Gtids | None
+
+    @classmethod
+    def parse(cls, offset: Offset) -> Self:
+        rest, has_gtids, gtids = offset.partition(" gtids=")
+        rest, _, server = rest.rpartition(" server=")
+        file, _, position = rest.rpartition(":")
+        if not file:
+            raise CdcError(
+                "source_replaced",
+                "This replicator has so far followed another kind of database.",
+                "Correct `source.url`, or give the replicator a new name and target.",
+            )
+        kind = MariaDbGtids if server.isdigit() else MySqlGtids
+        return cls(file, int(position), server, kind(gtids) if has_gtids else None)
+
+    @classmethod
+    def end_of_log(cls, connection: Connection) -> Self:
+        """Its GTIDs are read first, so they hold only visible commits, and the place holds all."""
+        identity = "server_id" if is_mariadb(connection) else "server_uuid"
+        [server] = one(connection, f"SELECT @@GLOBAL.{identity}")
+        gtids = executed(connection)
+        return cls(*log_end(connection), str(server), gtids)
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return file_number(self.file), self.position
+
+    def has_reached(self, goal: "Position") -> bool:
+        if self.server == goal.server:
+            return self.order >= goal.order
+        return self.gtids is not None and goal.gtids is not None and self.gtids.covers(goal.gtids)
+
+    def __str__(self) -> Offset:
+        gtids = "" if self.gtids is None else f" gtids={self.gtids}"
+        return f"{self.file}:{self.position} server={self.server}{gtids}"
+
+
+def file_number(file: str) -> int:
+    return int(file.rpartition(".")[2])

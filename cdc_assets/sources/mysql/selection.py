@@ -1,0 +1,86 @@
+"""Which tables are wanted, and what the catalogue says of them and of their ancestors."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import pymysql
+
+from cdc_assets.model.config import TablesConfig
+from cdc_assets.model.errors import Problem
+from cdc_assets.sources.mysql.catalogue import SYSTEM_DATABASES, list_tables, read_definitions
+from cdc_assets.sources.mysql.connection import Connection, one, quote, rows
+from cdc_assets.sources.mysql.definition import Name, Table
+from cdc_assets.sources.mysql.failures import DENIED, number_of
+from cdc_assets.sources.mysql.support import refusal
+from cdc_assets.sources.mysql.tracked import Tracked
+
+Look = dict[Name, Tracked | None]
+"""None for a table that does not exist. The others have no id yet."""
+
+
+class Selection:
+    def __init__(self, connection: Connection, database: str | None, globs: TablesConfig) -> None:
+        self.connection = connection
+        self._globs = globs
+        self._ignores_case = bool(one(connection, "SELECT @@lower_case_table_names")[0])
+        self._database = database and self.spelled((database, ""))[0]
+
+    def spelled(self, name: Name) -> Name:
+        """The one spelling of a name that we go by."""
+        return (name[0].lower(), name[1].lower()) if self._ignores_case else name
+
+    def selects(self, name: Name) -> bool:
+        within = name[0] == self._database if self._database else name[0] not in SYSTEM_DATABASES
+        return within and self._globs.selects(*name)
+
+    def names(self) -> set[Name]:
+        listed = map(self.spelled, list_tables(self.connection, self._database))
+        return set(filter(self.selects, listed))
+
+    def look(self, names: Collection[Name]) -> Look:
+        """Those tables, and every table whose changes can cascade to them."""
+        look: Look = {}
+        problems: dict[Name, Problem | None] = {}
+        while names := set(names) - look.keys():
+            look |= dict.fromkeys(names)
+            parents = set()
+            for name, definition in read_definitions(self.connection, names).items():
+                references = tuple(
+                    replace(reference, parent=self.spelled(reference.parent))
+                    for reference in definition.references
+                )
+                name, definition = self.spelled(name), replace(definition, references=references)
+                problems[name] = refusal(self.connection, Table("", name, definition))
+                look[name] = Tracked("", name, definition, self.selects(name), problems[name])
+                parents |= {reference.parent for reference in references}
+            names = parents
+        return {name: table and self._with_ancestors(table, look) for name, table in look.items()}
+
+    def _with_ancestors(self, table: Tracked, look: Look) -> Tracked:
+        """A table cannot be exact if we cannot see what cascades into it."""
+        todo, seen = [table], {table.name}
+        while todo and not table.refusal:
+            for name in {reference.parent for reference in todo.pop().definition.references} - seen:
+                seen.add(name)
+                parent = look[name]
+                if problem := parent.refusal if parent else self._hidden(name):
+                    cause = f"Changes to {'.'.join(name)} cascade to {table.full_name}. "
+                    return replace(table, refusal=replace(problem, message=cause + problem.message))
+                todo += filter(None, [parent])
+        return table
+
+    def _hidden(self, name: Name) -> Problem | None:
+        """The catalogue leaves out a table on which the user has no grant."""
+        try:
+            rows(self.connection, f"SELECT 1 FROM {quote(*name)} LIMIT 0")
+        except pymysql.MySQLError as error:
+            if number_of(error) in DENIED:
+                user, _, host = one(self.connection, "SELECT CURRENT_USER()")[0].rpartition("@")
+                grant = f"GRANT SELECT ON {quote(*name)} TO {quote(user)}@{quote(host)};"
+                return Problem("missing_grant", f"{user} has no permission to read it.", grant)
+            if number_of(error) not in (_NO_SUCH_DATABASE, _NO_SUCH_TABLE):
+                raise
+        return None
+
+
+_NO_SUCH_DATABASE, _NO_SUCH_TABLE = 1049, 1146

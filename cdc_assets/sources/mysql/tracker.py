@@ -1,0 +1,182 @@
+"""The tables as they stand at the log's position, and the news of them.
+
+The catalogue may be far ahead of the log. What it says counts only once the log has been read
+past the moment of the look, and only for tables that no DDL has named meanwhile.
+"""
+
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from cdc_assets.model.events import Described, Gone, TableInfo
+from cdc_assets.sources.mysql.catalogue import await_ddl, carry_over, same_rows
+from cdc_assets.sources.mysql.definition import Name
+from cdc_assets.sources.mysql.selection import Look, Selection
+from cdc_assets.sources.mysql.tracked import MEMORY, Tracked, describe
+
+# How often all tables are compared with the catalogue, for DDL that was kept out of the log.
+_SURVEY_SECONDS = 60.0
+
+
+class Tracker:
+    def __init__(self, selection: Selection, tables: Iterable[Tracked]) -> None:
+        self.selection = selection
+        self.tables = {table.name: table for table in tables}
+        self._due = {name for name, table in self.tables.items() if table.adrift}
+        self._named: set[Name] = set()
+        """By DDL, since the last look."""
+        self._look: Look = {}
+        self._survey_at = 0.0
+        self._doubts: dict[str, str] = {}
+        self._dropped: set[str] = set()
+        self._told = self._descriptions({})
+        self._has_news = False
+
+    @property
+    def wants_look(self) -> bool:
+        return bool(self._due) or time.monotonic() >= self._survey_at
+
+    def children(self, name: Name) -> list[Tracked]:
+        return [
+            table
+            for table in self.tables.values()
+            if any(reference.parent == name for reference in table.definition.references)
+        ]
+
+    def concerns(self, name: Name) -> bool:
+        known = name in self.tables or name in self._look
+        return known or self.selection.selects(name) or bool(self.children(name))
+
+    def within(self, database: str) -> list[Name]:
+        return [name for name in {*self.tables, *self._look, *self._due} if name[0] == database]
+
+    def note_ddl(self, name: Name) -> None:
+        if self.concerns(name):
+            # A child's foreign keys follow its parent's names.
+            self._due |= {name, *(child.name for child in self.children(name))}
+            self._named.add(name)
+
+    def put(self, table: Tracked) -> None:
+        self.tables[table.name], self._has_news = table, True
+
+    def remove(self, name: Name, *, dropped: bool = False) -> Tracked | None:
+        table, self._has_news = self.tables.pop(name, None), True
+        if table and dropped:
+            self._dropped.add(table.id)
+        return table
+
+    def doubt(self, name: Name, reason: str) -> None:
+        """Ignore its rows until the next look, and then have it copied."""
+        if (table := self.tables.get(name)) and not table.adrift:
+            self._due.add(name)
+            self._doubts[table.id] = reason
+            self.put(replace(table, adrift=reason))
+
+    def doubt_all(self, reason: str, chosen: Callable[[Tracked], bool] = bool) -> None:
+        for table in list(filter(chosen, self.tables.values())):
+            self.doubt(table.name, reason)
+
+    def doubt_descendants(self, name: Name) -> None:
+        todo, seen = [name], set()
+        while todo:
+            for child in self.children(todo.pop()):
+                if child.name not in seen:
+                    seen.add(child.name)
+                    todo.append(child.name)
+                    self.doubt(child.name, f"A change to {'.'.join(name)} may have cascaded to it.")
+
+    def look(self) -> None:
+        for name in self._named:
+            await_ddl(self.selection.connection, name)
+        names = set(self._due)
+        if time.monotonic() >= self._survey_at:
+            names |= self.tables.keys() | self.selection.names()
+            self._survey_at = time.monotonic() + _SURVEY_SECONDS
+        self._look, self._due, self._named = self.selection.look(names), set(), set()
+
+    def reconcile(self) -> None:
+        """Called once the log is read to where it ended after the look."""
+        look, self._look = self._look, {}
+        stale = set(self._named)
+        while (
+            more := {
+                name
+                for name, table in look.items()
+                if table
+                and any(reference.parent in stale for reference in table.definition.references)
+            }
+            - stale
+        ):
+            stale |= more
+        self._due |= stale
+        fresh = {name: table for name, table in look.items() if name not in stale}
+        for name, table in fresh.items():
+            old = self.tables.get(name)
+            if table and _cascading(table) != _cascading(old):
+                self.doubt_descendants(name)
+        for name, table in fresh.items():
+            self._due.discard(name)
+            if table:
+                self._adopt(table)
+            elif name in self.tables:
+                self.remove(name, dropped=True)
+        self._prune()
+
+    def news(self, ordinals: Callable[[], int]) -> Iterator[Described | Gone]:
+        if not self._has_news:
+            return
+        told, self._told, self._has_news = self._told, self._descriptions(self._told), False
+        for id_ in told.keys() - self._told.keys():
+            yield Gone(ordinals(), id_, "dropped" if id_ in self._dropped else "unselected")
+        for id_, (table, info) in self._told.items():
+            if told.get(id_) != (table, info) or id_ in self._doubts:
+                memory = MEMORY.dump_python(table, mode="json")
+                yield Described(ordinals(), info, memory, self._doubts.get(id_))
+        self._doubts.clear()
+        self._dropped.clear()
+
+    def _descriptions(
+        self, told: dict[str, tuple[Tracked, TableInfo]]
+    ) -> dict[str, tuple[Tracked, TableInfo]]:
+        def entry(table: Tracked) -> tuple[Tracked, TableInfo]:
+            old = told.get(table.id)
+            is_current = old and old[0] is table and not table.definition.references
+            return old if old and is_current else (table, describe(table, self.tables))
+
+        return {table.id: entry(table) for table in self.tables.values() if table.selected}
+
+    def _adopt(self, found: Tracked) -> None:
+        old = self.tables.get(found.name)
+        doubt: str | None = "The log does not have its earlier rows."
+        if old is None:
+            new = replace(found, id=uuid.uuid4().hex)
+        else:
+            new = replace(found, id=old.id, definition=carry_over(old.definition, found.definition))
+            if not same_rows(old.definition, new.definition):
+                doubt = old.adrift or "Its definition is not what the log's DDL has made it."
+            elif old.adrift or old.flowing or not new.flowing:
+                doubt = old.adrift
+        if doubt:
+            self._doubts[new.id] = doubt
+        if new != old or doubt:
+            self.put(new)
+
+    def _prune(self) -> None:
+        """Forget the unselected tables from which nothing cascades to a selected one."""
+        todo = [table for table in self.tables.values() if table.selected]
+        needed = {table.name for table in todo}
+        while todo:
+            for reference in todo.pop().definition.references:
+                if reference.parent in self.tables and reference.parent not in needed:
+                    needed.add(reference.parent)
+                    todo.append(self.tables[reference.parent])
+        for name in self.tables.keys() - needed:
+            self.remove(name)
+
+
+def _cascading(table: Tracked | None) -> set[object]:
+    references = table.definition.references if table else ()
+    return {
+        (reference.parent, reference.on_delete, reference.on_update) for reference in references
+    }
