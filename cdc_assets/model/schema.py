@@ -8,6 +8,7 @@ Json = Any
 
 SEQUENCE_COLUMN = "_sequence_num"
 RESCUED_COLUMN = "_rescued"
+_INTEGERS = ("smallint", "int", "bigint", "decimal(20,0)")
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ def decimal_digits(spark_type: str) -> tuple[int, int] | None:
 
 def widens(old: str, new: str) -> bool:
     """Whether a cast from `old` to `new` keeps every value as it is."""
+    if old in _INTEGERS and new in _INTEGERS:
+        return _INTEGERS.index(old) <= _INTEGERS.index(new)
     before, after = decimal_digits(old), decimal_digits(new)
     if before and after:
         return before[1] == after[1] and before[0] <= after[0]
