@@ -114,6 +114,13 @@ def cdc(engine):
 
 
 @pytest.fixture
+def chunks(monkeypatch):
+    from tests.support.chunk_hooks import ChunkHooks
+
+    return ChunkHooks(monkeypatch)
+
+
+@pytest.fixture
 def lab(database, tmp_path, engine):
     from tests.support.lab import Lab
 

@@ -1,19 +1,12 @@
-"""The copy, with things done to the source between its chunks."""
+"""What is peculiar to a copy from PostgreSQL: pages, long values and rewrites."""
 
-import itertools
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
-import psycopg
 import pytest
 from deltalake import DeltaTable
 
-from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.errors import TransientError
 from cdc_assets.model.source import CopyRequest
-from cdc_assets.replicator.reading import Reading
 from cdc_assets.sources.postgres import chunk
-from tests.support.judge import read_replica
-from tests.support.lab import eventually
+from tests.support.chunk_hooks import cut_short
 
 KEYED = """
 CREATE TABLE keyed (id int PRIMARY KEY, n int, long text, filler char(200) DEFAULT '');
@@ -33,32 +26,6 @@ ANALYZE keyless;
 def lab(lab):
     lab.configure(copy={"chunk_rows": 100, "parallelism": 1})
     return lab
-
-
-@pytest.fixture
-def chunks(monkeypatch):
-    """Notes each chunk that is read. `before[n]` is called ahead of every table's nth chunk."""
-
-    class Chunks:
-        def __init__(self):
-            self.read, self.before = [], {}
-
-    seen, original = Chunks(), Reading.read
-
-    def read(self, snapshot, copy, bounds):
-        number = 1 + sum(table_id == copy.table_id for table_id, _ in seen.read)
-        if action := seen.before.get(number):
-            action()
-        done = original(self, snapshot, copy, bounds)
-        seen.read.append((copy.table_id, bounds["start"]))
-        return done
-
-    monkeypatch.setattr(Reading, "read", read)
-    return seen
-
-
-def cut_short():
-    raise CdcError("test", "Cut short.", "None.")
 
 
 def test_a_keyed_copy_resumes_and_a_keyless_one_starts_again(lab, chunks):
@@ -82,7 +49,7 @@ def test_a_keyed_copy_resumes_and_a_keyless_one_starts_again(lab, chunks):
 
     lab.assert_equal()
     starts = {
-        name: [start for table_id, start in chunks.read if table_id == lab.table(name).id]
+        name: [bounds["start"] for _, bounds in chunks.of(lab.table(name))]
         for name in ("keyed", "keyless")
     }
     assert starts["keyless"].count(0) == 2
@@ -119,49 +86,6 @@ def test_a_rewrite_between_chunks_restarts_the_copy(lab, chunks):
     assert (lab.table("keyed").copies, lab.table("keyed").failures) == (1, 0)
 
 
-def test_a_copy_ends_under_continuous_writes(lab):
-    lab.sql(KEYED + KEYLESS)
-    done = threading.Event()
-
-    def write():
-        with psycopg.connect(lab.url, autocommit=True) as connection:
-            for number in itertools.takewhile(lambda _: not done.wait(0.005), itertools.count(301)):
-                connection.execute(f"""
-                    INSERT INTO keyed VALUES ({number}); INSERT INTO keyless VALUES (1);
-                    UPDATE keyed SET id = -id WHERE id = {number % 300};
-                    DELETE FROM keyless WHERE ctid = (SELECT min(ctid) FROM keyless)
-                """)
-
-    with ThreadPoolExecutor() as pool:
-        writer = pool.submit(write)
-        try:
-            lab.sync()
-        finally:
-            done.set()
-        writer.result()
-    lab.sync()
-
-    lab.assert_equal()
-    assert [table.copies for table in lab.status().tables] == [1, 1]
-
-
-def test_a_second_copy_writes_only_the_differences(lab):
-    lab.sql(KEYED)
-    lab.sync()
-    before = read_replica(lab.table("keyed").location).to_pylist()
-    lab.sql("""
-        SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
-        WHERE database = current_database()
-    """)
-    lab.sql("DELETE FROM keyed WHERE id = 1; UPDATE keyed SET n = 1 WHERE id = 2")
-    lab.sync()
-
-    lab.assert_equal()
-    after = read_replica(lab.table("keyed").location).to_pylist()
-    assert lab.table("keyed").copies == 2
-    assert [row["id"] for row in after if row not in before] == [2]
-
-
 def test_a_chunk_gives_way_to_a_session_that_it_blocks(lab, monkeypatch):
     lab.sql(KEYED)
     source = lab.replicator.source
@@ -179,24 +103,3 @@ def test_a_chunk_gives_way_to_a_session_that_it_blocks(lab, monkeypatch):
             patch.setattr(chunk, "read_text", read_once_altered)
             list(snapshot.reader(request, bounds)())
         assert sum(len(piece) for piece in snapshot.reader(request, bounds)()) == 300
-
-
-def test_other_tables_go_on_during_a_copy(lab, chunks):
-    lab.sql("CREATE TABLE small (id int PRIMARY KEY)")
-    lab.sync()
-    release = threading.Event()
-    chunks.before[2] = release.wait
-    lab.sql(KEYED)
-    with lab.following():
-        try:
-            eventually(lambda: chunks.read, "the copy begins")
-            lab.sql("INSERT INTO small VALUES (1)")
-            small, keyed = lab.table("small").id, lab.table("keyed").id
-            eventually(lambda: lab.store.cut().entries[small].version, "a cut has the new row")
-            assert lab.store.cut().entries[keyed].version is None
-            assert lab.table("keyed").state == "SNAPSHOTTING"
-        finally:
-            release.set()
-        lab.sync()
-
-    lab.assert_equal()

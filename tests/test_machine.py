@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -8,13 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
+import pymysql
 import pytest
 
 from cdc_assets.machine.cache import populate
 from cdc_assets.machine.jars import delta_jars
 from cdc_assets.machine.java import ensure_java, find_java, java_version
+from cdc_assets.machine.mysql import ThrowawayMySql, mariadb_program
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.errors import CdcError
+from tests.support.sources import database_at
 
 
 def fake_java(home, version):
@@ -186,6 +190,48 @@ def test_the_server_does_not_outlive_a_killed_parent():
     assert not Path(folder).exists()
     with pytest.raises(psycopg.OperationalError, match="refused"):
         query(url, "SELECT 1")
+
+
+@pytest.mark.parametrize(
+    ("flavour", "version", "banner"),
+    [
+        ("mysql", None, "^8.4"),
+        pytest.param("mysql", "8.0", "^8.0", marks=pytest.mark.slow),
+        pytest.param("mariadb", None, "MariaDB", marks=pytest.mark.slow),
+    ],
+)
+def test_mysql_keeps_its_data_through_a_restart_and_not_after(flavour, version, banner):
+    with ThrowawayMySql(flavour, version, {"max_connections": "77"}) as server:
+        database = database_at(server.url())
+        assert re.search(banner, database.value("SELECT version()"))
+        assert database.sql("SELECT @@log_bin, @@max_connections") == [(1, 77)]
+        database.sql("CREATE DATABASE shop; CREATE TABLE shop.kept SELECT 1 AS n")
+        server.stop()
+        with pytest.raises(pymysql.OperationalError):
+            server.connect()
+        server.start()
+        assert database.value("SELECT n FROM shop.kept") == 1
+    assert not server.data.parent.exists()
+
+
+def test_mysql_servers_of_one_cached_folder_have_their_own_identity(mysql):
+    with ThrowawayMySql() as other:
+        uuids = {database_at(s.url()).value("SELECT @@server_uuid") for s in (mysql, other)}
+    assert len(uuids) == 2
+
+
+def test_a_bad_mysql_setting_is_named():
+    with (
+        pytest.raises(CdcError, match="no_such_setting"),
+        ThrowawayMySql(settings={"no_such_setting": "1"}),
+    ):
+        pass
+
+
+def test_a_missing_mariadb_gives_the_remedy(monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda *_, **__: None)
+    with pytest.raises(CdcError, match="apt install mariadb-server-core"):
+        mariadb_program()
 
 
 @pytest.mark.slow

@@ -1,9 +1,12 @@
-"""Every scenario. Each table and each step costs a Delta write, so keep both few."""
+"""Every scenario. Each table and each step costs a Delta write, so keep both few.
 
-from tests.scenarios import keys, partitions, refusals, rows, schema_changes, slots, tables, values
+Those in this folder run on every source. Those in a subfolder run on that database alone.
+"""
 
-SCENARIOS = [
-    scenario
-    for topic in (rows, keys, values, schema_changes, tables, partitions, slots, refusals)
-    for scenario in topic.SCENARIOS
-]
+from tests.scenarios import keys, mysql, postgres, rows, schema_changes, tables
+
+
+def scenarios_for(dialect):
+    own = dialect.pick(postgres=postgres, mysql=mysql)
+    topics = (rows, keys, schema_changes, tables, own)
+    return [scenario for topic in topics for scenario in topic.scenarios(dialect)]

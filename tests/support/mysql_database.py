@@ -37,7 +37,12 @@ class MySqlDatabase(Database):
             yield run
 
     def play(self, script):
-        self.sql(script)
+        with self.session() as run:
+            [(session,)] = run("SELECT connection_id()")
+            run(script)
+        # Until the server has noticed, no other session can finish an XA transaction of this one.
+        alive = f"SELECT 1 FROM information_schema.processlist WHERE id = {session}"
+        eventually(lambda: not self.sql(alive), "the session ends")
 
     def create(self, name, role=None, encoding=None):
         self.sql(f"CREATE DATABASE {name}" + (f" CHARACTER SET {encoding}" if encoding else ""))

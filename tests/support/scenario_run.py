@@ -1,18 +1,15 @@
 """Plays scenarios side by side, one replicator each, and judges them after every sync."""
 
 import json
-import os
 import re
-import subprocess
 from contextlib import ExitStack, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-import psycopg
 import yaml
 
-from cdc_assets.machine.postgres import ThrowawayPostgres
 from tests.support.judge import assert_replica_equal
+from tests.support.sources import database_at
 
 # By mode: given the number of steps, how many are done at each sync.
 SYNC_POINTS = {
@@ -20,18 +17,30 @@ SYNC_POINTS = {
     "one_batch": lambda steps: [0, steps],
     "copy_only": lambda steps: [steps],
 }
+# An idle MySQL takes 400 MB.
+SERVERS_AT_ONCE = 5
 
 
-def play(scenarios, mode, cdc, postgres, folder):
+def play(scenarios, mode, cdc, kind, shared_server, folder):
     """Return each scenario's first failure, or None, by name."""
+    keys = list(dict.fromkeys(scenario.server_key for scenario in scenarios))
+    failures = {}
+    for first in range(0, len(keys), SERVERS_AT_ONCE):
+        wave = [s for s in scenarios if s.server_key in keys[first : first + SERVERS_AT_ONCE]]
+        failures |= _play_together(wave, mode, cdc, kind, shared_server, folder / str(first))
+    return failures
+
+
+def _play_together(scenarios, mode, cdc, kind, shared_server, folder):
+    folder.mkdir()
     with ExitStack() as stack:
-        servers = {frozenset(): postgres}
+        servers = {frozenset(): shared_server}
         runs = []
         for scenario in scenarios:
-            settings = frozenset(scenario.server.items())
-            if settings not in servers:
-                servers[settings] = stack.enter_context(ThrowawayPostgres(settings=scenario.server))
-            run = ScenarioRun(scenario, servers[settings], folder / "lake" / scenario.name)
+            key = scenario.server_key
+            if key not in servers:
+                servers[key] = stack.enter_context(kind.new_server(settings=scenario.server))
+            run = ScenarioRun(scenario, servers[key], folder / "lake" / scenario.name)
             stack.callback(run.drop)
             with run.recording("in the set-up"):
                 run.set_up()
@@ -79,7 +88,9 @@ class ScenarioRun:
         self.name = scenario.name
         self.server = server
         self.target = target
-        self.owner = self.name if scenario.role else "postgres"
+        self.login = {"user": self.name} if scenario.role else {}
+        self.application = database_at(server.url(self.name, **self.login))
+        self.source_name = "" if scenario.whole_server else self.name
         self.steps_done = 0
         self.failure = None
 
@@ -93,30 +104,27 @@ class ScenarioRun:
             self.failure = self.failure or error
 
     def replicator(self):
-        source = {"url": self.server.url(self.name, self.owner)}
+        source = {"url": self.server.url(self.source_name, **self.login)}
         return {"source": source, "target": {"url": str(self.target)}, **self.scenario.config}
 
     def set_up(self):
-        role, encoding = self.scenario.role, self.scenario.encoding
-        if role:
-            self._psql(f"CREATE ROLE {self.name} LOGIN {role}", self.server.url())
-        options = f"TEMPLATE template0 LOCALE 'C' ENCODING {encoding}" if encoding else ""
-        self._psql(f"CREATE DATABASE {self.name} OWNER {self.owner} {options}", self.server.url())
-        self._psql(self.scenario.setup, self.server.url(self.name, self.owner))
+        scenario = self.scenario
+        database_at(self.server.url()).create(self.name, scenario.role, scenario.encoding)
+        self.application.play(scenario.setup)
 
     def advance_to(self, steps_done):
         for step in self.scenario.steps[self.steps_done : steps_done]:
-            self._psql(step, self.server.url(self.name, self.owner))
+            if callable(step):
+                step(self.application)
+            else:
+                self.application.play(step)
             self.steps_done += 1
 
     def drop(self):
         """Give the shared server its slots and its names back."""
-        if not self.scenario.server:
+        if not self.scenario.server_key:
             with self.recording("in the clean-up"):
-                self._psql(
-                    f"DROP DATABASE {self.name} (FORCE); DROP ROLE IF EXISTS {self.name}",
-                    self.server.url(),
-                )
+                database_at(self.server.url()).drop(self.name)
 
     def judge(self, status):
         source = status["source"]
@@ -150,7 +158,7 @@ class ScenarioRun:
         assert (state, error) == ("REPLICATING", None), f"{name} is {state}: {error}"
         location = Path(table["location"]).resolve()
         assert self.target.resolve() in location.parents, f"{name} is stored in {location}"
-        rescued = assert_replica_equal(self.server.url(self.name), table)
+        rescued = assert_replica_equal(self.server.url(self.source_name), table)
         assert copies <= 1 or self.scenario.may_recopy, f"{name} was copied {copies} times"
 
         seen, counted = sum(map(len, rescued.values())), table["rescued_values"]
@@ -160,26 +168,10 @@ class ScenarioRun:
         return rescued
 
     def _selected_tables(self):
-        with psycopg.connect(self.server.url(self.name), client_encoding="UTF8") as source:
-            names = source.execute(
-                "SELECT schemaname || '.' || s.relname FROM pg_stat_user_tables s"
-                " JOIN pg_class c ON c.oid = relid"
-                " WHERE NOT relispartition AND relpersistence <> 't'"
-            ).fetchall()
+        names = database_at(self.server.url(self.source_name)).table_names()
         globs = {"include": ["*.*"], "exclude": []} | self.scenario.config.get("tables", {})
 
         def matches(name, key):
             return any(fnmatchcase(name, glob) for glob in globs[key])
 
-        return sorted(n for (n,) in names if matches(n, "include") and not matches(n, "exclude"))
-
-    def _psql(self, script, url):
-        done = subprocess.run(
-            [Path(self.server.bin, "psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", url],
-            input=script,
-            capture_output=True,
-            encoding="utf-8",
-            env=os.environ | {"PGCLIENTENCODING": "UTF8"},
-            timeout=120,
-        )
-        assert done.returncode == 0, done.stderr
+        return sorted(n for n in names if matches(n, "include") and not matches(n, "exclude"))

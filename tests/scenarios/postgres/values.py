@@ -29,6 +29,7 @@ SCENARIOS = [
         hundreds numeric(4, -2), specks numeric(2, 6)""",
         """(2.500, 1e28 - 1e-10, 1e38 - 0.1, 999900, 0.000099),
         (1e60 + 1e-60, -1e-10, -0.1, -100, -0.000001), (0, 0, 0, 0, 0)""",
+        not_on=("postgres14",),
     ),
     by_copy_and_log(
         "old_and_skipped_moments",

@@ -11,6 +11,7 @@ from cdc_assets.state import tables
 from cdc_assets.state.lease import Lease
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.targets.delta.target import DeltaTarget
+from tests.support.sources import quick_only_on
 
 
 def crash(*_):
@@ -20,10 +21,11 @@ def crash(*_):
 @pytest.fixture
 def lab(lab):
     # Without a key, a batch that was applied twice would show.
-    lab.sql("CREATE TABLE t (n int); ALTER TABLE t REPLICA IDENTITY FULL; INSERT INTO t SELECT 0")
+    lab.sql(f"CREATE TABLE t (n int); {lab.dialect.keyless('t')} INSERT INTO t SELECT 0")
     return lab
 
 
+@quick_only_on("postgres")
 def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkeypatch):
     crash_points = [(Ledger, "finish_step"), (Ledger, "finish_step"), (DeltaTarget, "write")]
     for owner, name in crash_points:
@@ -39,6 +41,7 @@ def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkey
     assert lab.table("t").copies == 1
 
 
+@quick_only_on("postgres")
 def test_a_writer_that_wakes_after_losing_its_lease_changes_nothing(lab):
     lab.sync()
     lab.sql("INSERT INTO t VALUES (1)")
@@ -62,6 +65,7 @@ def test_a_writer_that_wakes_after_losing_its_lease_changes_nothing(lab):
     lab.assert_equal()
 
 
+@quick_only_on("postgres")
 def test_two_syncs_at_once_both_end_caught_up(lab):
     runs = [lab.start(caught_up=True), lab.start(caught_up=True)]
     for run in runs:
@@ -70,6 +74,7 @@ def test_two_syncs_at_once_both_end_caught_up(lab):
     assert lab.table("t").copies == 1
 
 
+@quick_only_on("postgres")
 def test_what_is_lost_or_restored_is_copied_again(lab, spark):
     lab.sync()
     lab.sql("INSERT INTO t VALUES (1)")
@@ -93,9 +98,10 @@ def test_what_is_lost_or_restored_is_copied_again(lab, spark):
         assert lab.table("t").copies == copies
 
 
+@quick_only_on("postgres")
 def test_a_table_of_someone_elses_fails_alone_and_is_left_as_it_is(lab):
     lab.sql("CREATE TABLE other (id int PRIMARY KEY)")
-    theirs = lab.folder / "lake/public/t/notes.txt"
+    theirs = lab.folder / "lake" / lab.database.schema / "t/notes.txt"
     theirs.parent.mkdir(parents=True)
     theirs.write_text("mine")
     lab.sync(fails=True)
@@ -107,8 +113,9 @@ def test_a_table_of_someone_elses_fails_alone_and_is_left_as_it_is(lab):
     assert list(theirs.parent.iterdir()) == [theirs]
 
 
+@quick_only_on("postgres")
 def test_a_table_that_takes_the_name_of_an_unselected_one_takes_its_folder(lab):
-    lab.configure(tables={"include": ["public.t"]})
+    lab.configure(tables={"include": ["*.t"]})
     lab.sync()
     location = lab.table("t").location
     lab.sql("ALTER TABLE t RENAME TO retired; CREATE TABLE t AS SELECT 9 AS id")
@@ -122,10 +129,9 @@ def test_a_table_that_takes_the_name_of_an_unselected_one_takes_its_folder(lab):
 def test_an_unselected_table_keeps_its_replica_and_is_copied_when_it_returns(lab):
     lab.sync()
     location = lab.table("t").location
-    lab.configure(tables={"exclude": ["public.t"]})
+    lab.configure(tables={"exclude": ["*.t"]})
     lab.sync()
     assert lab.status().tables == []
-    assert lab.value("SELECT count(*) FROM pg_publication_tables") == 0
     assert (lab.folder / location / "_delta_log").is_dir()
 
     lab.sql("UPDATE t SET n = 5")
