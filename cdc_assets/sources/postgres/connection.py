@@ -47,6 +47,7 @@ _DEFAULTS = {
     "keepalives_count": "4",
     "tcp_user_timeout": "60000",
 }
+_TLS_PARAMETERS = {"mode": "sslmode", "ca": "sslrootcert", "cert": "sslcert", "key": "sslkey"}
 # Before a session exists there is no SQLSTATE, only the server's words.
 _REFUSALS = (
     ("password authentication failed", "wrong_password", "Correct the user or the password."),
@@ -71,6 +72,9 @@ class Server:
         parameters = conninfo_to_dict(config.url.get_secret_value())
         if config.password:
             parameters["password"] = config.password.get_secret_value()
+        # Only the keys that were set, so that the URL's own, such as `sslmode`, keep working.
+        for key, value in config.tls.model_dump(exclude_unset=True, exclude_none=True).items():
+            parameters[_TLS_PARAMETERS[key]] = str(value)
         return cls(parameters)
 
     def connect(self, application: str = APPLICATION, **more: str) -> Connection:
