@@ -61,13 +61,14 @@ class RangesReader:
         queries = [self._query(first, condition) for condition in self.conditions]
         with ExitStack() as stack:
             connections: Sequence[Connection] = [first]
-            if self.exact:
-                # The user may be allowed fewer.
-                with suppress(CdcError):
+            if len(queries) > 1:
+                # The user may be allowed fewer, and one must be left for the lock and the watch.
+                with suppress(CdcError), self.server.session():
                     for _ in queries[1:_MOST_CONNECTIONS]:
                         more = self.server.connect(SCAN_SECONDS)
                         stack.callback(close, more)
                         connections = [*connections, more]
+            if self.exact:
                 watermark, connections = open_views(self.server, connections, self.table)
                 yield watermark
             with giving_way(self.server, self.table, connections):

@@ -23,6 +23,9 @@ _MOST_LISTED = 1024
 
 
 def is_ordered(field: Field) -> bool:
+    # MariaDB's index sorts these with their padding and compares them without, so ranges miss rows.
+    if field.kind == "char" and "_nopad_" in (field.collation or ""):
+        return False
     # The 64th member of a set is a sign bit to some of the server's code.
     return field.kind in _ORDERED and not (field.kind == "set" and len(field.labels) > 63)
 
