@@ -61,7 +61,8 @@ def resumed(server: Server, connection: Connection, at: Position, born: int | No
         if born in (None, _birth(server, at)):
             if sizes[at.file] < at.position:
                 raise _replaced("The source's log ends before our offset.")
-            return Feed(server, at)
+            switched = (at.gtids is None) != (end.gtids is None)
+            return None if switched and not _can_send(server, at, end) else Feed(server, at)
     elif not same_server or born is None or file_number(at.file) < file_number(oldest.file):
         if by_gtid and _holds(connection, at):
             try:
@@ -82,6 +83,17 @@ def resumed(server: Server, connection: Connection, at: Position, born: int | No
 def _birth(server: Server, at: Position) -> int:
     with closing(Feed(server, replace(at, position=FIRST_POSITION))) as feed:
         return feed.reader.born or 0
+
+
+def _can_send(server: Server, start: Position, end: Position) -> bool:
+    """With GTIDs on, MySQL refuses to send a transaction that has none, and the other way round."""
+    try:
+        with closing(Feed(server, start)) as feed:
+            while not feed.position.has_reached(end):
+                next(feed.transactions)
+    except UnreadableLogError:
+        return False
+    return True
 
 
 def _holds(connection: Connection, at: Position) -> bool:

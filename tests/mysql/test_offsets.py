@@ -1,0 +1,166 @@
+"""Finding our place again: after rotations, purges, restarts, resets and failovers."""
+
+import random
+import time
+import uuid
+
+import pytest
+
+from cdc_assets.machine.mysql import ThrowawayMySql
+from cdc_assets.sources.mysql.gtids import MySqlGtids
+from cdc_assets.sources.mysql.offsets import Position
+from tests.support.captured import Captured
+from tests.support.lab import eventually
+from tests.support.sources import database_at
+
+NO_GTIDS = {"gtid_mode": "OFF", "enforce_gtid_consistency": "OFF"}
+FLAVOURS = ["mysql", pytest.param("mariadb", marks=pytest.mark.slow)]
+
+
+def begun(server, folder, engine):
+    database_at(server.url()).sql("CREATE DATABASE shop")
+    return Captured(server.url("shop"), folder, engine).begin()
+
+
+def next_second():
+    """Files of one name are told apart by the second in which they were made."""
+    time.sleep(1 - time.time() % 1 + 0.01)
+
+
+def reset(lab):
+    next_second()
+    lab.sql("RESET MASTER" if "mariadb" in lab.url else "RESET BINARY LOGS AND GTIDS")
+
+
+def test_sets_of_gtids_agree_with_the_server(mysql):
+    draw, servers = random.Random(1), [uuid.UUID(int=n) for n in (7, 3)]
+    with mysql.connect() as connection, connection.cursor() as cursor:
+        for _ in range(50):
+            sets, texts = [MySqlGtids(), MySqlGtids()], [[], []]
+            for gtids, text, count in zip(sets, texts, (40, 2), strict=True):
+                for _ in range(count):
+                    server, tag = draw.choice(servers), draw.choice(["", "", "night"])
+                    number = draw.randint(1, 9)
+                    gtids.add((server.bytes, tag, number))
+                    text.append(":".join(filter(None, (str(server), tag, str(number)))))
+            large, small = map(",".join, texts)
+            cursor.execute(
+                "SELECT GTID_SUBTRACT(%s, ''), GTID_SUBSET(%s, %s)", [large, small, large]
+            )
+            normal, is_subset = cursor.fetchone()
+            assert str(MySqlGtids(normal)) == str(sets[0]) == str(MySqlGtids(large))
+            assert str(MySqlGtids.unpacked(sets[0].packed())) == str(sets[0])
+            assert sets[0].covers(sets[1]) == bool(is_subset)
+
+
+def test_offsets_compare_by_number():
+    texts = ["a b.999999:4", f"a b.999999:{2**32 + 5}", "a b.1000000:4"]
+    offsets = [Position.parse(f"{text} server=1 gtids=0-1-5") for text in texts]
+    assert [[a.has_reached(b) for b in offsets] for a in offsets] == [
+        [True, False, False],
+        [True, True, False],
+        [True, True, True],
+    ]
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_with_gtids_only_unread_changes_can_be_lost(flavour, tmp_path, engine):
+    with ThrowawayMySql(flavour) as server:
+        lab = begun(server, tmp_path, engine)
+        if flavour == "mysql":
+            lab.sql("SET gtid_next = 'AUTOMATIC:night'; INSERT INTO t VALUES (0, 'tagged')")
+        lab.sql("INSERT INTO t VALUES (1, 'a'); FLUSH BINARY LOGS; UPDATE t SET v = 'b'")
+        lab.assert_follows()
+        executed = lab.value(f"SELECT @@gtid_{'executed' if flavour == 'mysql' else 'binlog_pos'}")
+        held = Position.parse(lab.store.bookmark().offset).gtids
+        assert str(held) == str(type(held)(executed))
+
+        lab.database.lose_position()
+        lab.sql("INSERT INTO t VALUES (2, 'after the purge')")
+        lab.assert_follows()
+
+        server.stop()
+        server.start()
+        lab.sql("DELETE FROM t WHERE id = 1")
+        lab.assert_follows()
+
+        lab.sql("INSERT INTO t VALUES (3, 'unread')")
+        lab.database.lose_position()
+        lab.sync()
+        assert lab.doubted() == {"t"}
+
+
+def test_without_gtids_the_file_is_followed_until_they_are_switched_on(tmp_path, engine):
+    with ThrowawayMySql(settings=NO_GTIDS | {"binlog_checksum": "NONE"}) as server:
+        lab = begun(server, tmp_path, engine)
+        lab.sql("INSERT INTO t VALUES (1, 'a'); SET GLOBAL binlog_checksum = CRC32")
+        lab.sql("UPDATE t SET v = 'b'; FLUSH BINARY LOGS")
+        lab.assert_follows()
+        assert "gtids" not in lab.store.bookmark().offset
+
+        lab.sql("SET GLOBAL enforce_gtid_consistency = ON")
+        for mode in ("OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"):
+            lab.sql(f"SET GLOBAL gtid_mode = {mode}; INSERT INTO t SELECT max(id) + 1, '' FROM t")
+            lab.assert_follows()
+        lab.database.lose_position()
+        lab.sql("DELETE FROM t WHERE id = 1")
+        lab.assert_follows()
+
+        lab.sql("DELETE FROM t WHERE id = 2")
+        for mode in ("ON_PERMISSIVE", "OFF_PERMISSIVE", "OFF"):
+            lab.sql(f"SET GLOBAL gtid_mode = {mode}")
+        lab.sync()
+        assert lab.doubted() == {"t"}
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_a_reset_log_is_noticed_even_once_it_has_grown_again(flavour, tmp_path, engine):
+    with ThrowawayMySql(flavour) as server:
+        lab = begun(server, tmp_path, engine)
+        for rows in (50, 0):
+            reset(lab)
+            lab.sql("DO 0;" + "".join(f"REPLACE INTO t VALUES ({n}, 'x');" for n in range(rows)))
+            lab.sync()
+            assert lab.doubted() == {"t"}
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_a_promoted_replica_is_followed_unless_it_lacks_what_we_hold(flavour, tmp_path, engine):
+    settings = {"server_id": "2", "log_slave_updates": "ON", "relay_log": "relay"}
+    with ThrowawayMySql(flavour) as old, ThrowawayMySql(flavour, settings=settings) as new:
+        lab, replica = begun(old, tmp_path, engine), database_at(new.url())
+        follow = {
+            "mysql": "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %s,"
+            " SOURCE_USER = 'root', SOURCE_AUTO_POSITION = 1",
+            "mariadb": "CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = %s,"
+            " MASTER_USER = 'root', MASTER_USE_GTID = slave_pos",
+        }
+        replica.sql("FLUSH LOCAL BINARY LOGS; " + follow[flavour], [old.port])
+        lab.sql("INSERT INTO t VALUES (1, 'read from the old')")
+        lab.assert_follows()
+        lab.sql("INSERT INTO t VALUES (2, 'written to the old')")
+
+        replica.sql("SET sql_log_bin = 0; CREATE DATABASE elsewhere")
+        lab.url = new.url("elsewhere")
+        lab.configure()
+        assert lab.sync(fails=True).error.code == "source_replaced"
+
+        replica.sql("START REPLICA")
+        exists = "SELECT 1 FROM information_schema.tables WHERE table_schema = 'shop'"
+        eventually(
+            lambda: replica.sql(exists) and replica.sql("SELECT 1 FROM shop.t WHERE id = 2"),
+            "the replica catches up",
+        )
+        replica.sql("STOP REPLICA; INSERT INTO shop.t VALUES (3, 'written to the new')")
+        lab.url = new.url("shop")
+        lab.configure()
+        lab.assert_follows()
+        lab.sql("DELETE FROM t WHERE id = 1")
+        lab.assert_follows()
+
+        lab.url = old.url("shop")
+        lab.configure()
+        assert "source.generation" in lab.sync(fails=True).error.remedy
+        lab.configure(source={"generation": 1})
+        lab.sync()
+        assert lab.doubted() == {"t"}
