@@ -387,3 +387,21 @@ def test_damaged_values_give_a_clean_error_or_what_they_say(kind):
                 assert found == [read_cell(text, kind)], text
             except ValueError:
                 pytest.fail(f"{text} was taken as {found}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("smallint", "0xFFFF"),
+        ("float", "1e39"),
+        ("date", "0000-01-01"),
+        ("timestamp", "2026-03-15 12+00:00"),
+        ("timestamp_ntz", "12026-03-15"),
+        ("array<string>", "{a,}b}"),
+        ("array<string>", '{"a",{b}'),
+        ("string", "a\0b"),
+    ],
+)
+def test_text_that_only_arrow_would_take_is_refused(kind, text):
+    with pytest.raises(InDoubtError):
+        decode_column(pa.array([text]), Column(1, "v", kind, kind, rescuable=True))
