@@ -51,6 +51,9 @@ class Encoding:
 
     def split(self, offsets: NDArray[np.int32], data: Bytes) -> tuple[Numbers, Numbers]:
         """The offsets counted in characters, and the characters' numbers."""
+        if self.widest == 3:
+            # MySQL stores this pair, which is no character, and gives a ? for each byte.
+            data = np.frombuffer(data.tobytes().replace(b"\x8e\xa0", b"??"), np.uint8)
         numbers = data.astype(np.int64)
         if not self.leads:
             return offsets.astype(np.int64), numbers

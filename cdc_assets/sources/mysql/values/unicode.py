@@ -1,6 +1,5 @@
 """Makes UTF-8 of Unicode's other encodings, and of what the server lets pass for UTF-8."""
 
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,12 +11,9 @@ from cdc_assets.sources.mysql.values.spans import Bytes, binary_of, offsets_of, 
 
 UNITS = {"ucs2": ">u2", "utf16": ">u2", "utf16le": "<u2", "utf32": ">u4"}
 
-_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
-_REPLACEMENT = "\ufffd"
-
 
 def valid_text(utf8: pa.Array) -> pa.Array:
-    """Binary as strings, with U+FFFD for each surrogate and whatever else is not UTF-8.
+    """Binary as strings, with U+FFFD for what is not UTF-8: three for a surrogate.
 
     The server stores surrogates and SELECT returns them, but no Arrow string may hold one.
     """
@@ -26,8 +22,7 @@ def valid_text(utf8: pa.Array) -> pa.Array:
     if len(utf8) > 1:
         halves = utf8[: len(utf8) // 2], utf8[len(utf8) // 2 :]
         return pa.concat_arrays([valid_text(half) for half in halves])
-    mended = _SURROGATE.sub(_REPLACEMENT.encode(), utf8[0].as_py())
-    return pa.array([mended.decode(errors="replace")], pa.string())
+    return pa.array([utf8[0].as_py().decode(errors="replace")], pa.string())
 
 
 def from_units(offsets: NDArray[np.int32], data: Bytes, charset: str) -> pa.Array:
@@ -46,7 +41,6 @@ def from_units(offsets: NDArray[np.int32], data: Bytes, charset: str) -> pa.Arra
 
 def from_code_points(bounds: NDArray[Any], points: NDArray[np.uint32]) -> pa.Array:
     """Value `i` is `points[bounds[i] : bounds[i + 1]]`."""
-    points = np.where(points >> 11 == 0x1B, np.uint32(ord(_REPLACEMENT)), points)
     sizes = np.uint8(1) + (points > 0x7F) + (points > 0x7FF) + (points > 0xFFFF)
-    utf8 = points.astype("<u4").tobytes().decode("utf-32-le").encode()
-    return binary_of(offsets_of(sizes)[bounds], utf8).view(pa.string())
+    text = points.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    return valid_text(binary_of(offsets_of(sizes)[bounds], text.encode(errors="surrogatepass")))
