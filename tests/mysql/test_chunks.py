@@ -323,7 +323,8 @@ def rows_read(bench):
 @pytest.mark.parametrize(
     ("columns", "options", "count"),
     [
-        ("k varchar(99), PRIMARY KEY (k(4))", "", 5),
+        ("k blob, PRIMARY KEY (k(4))", "", 5),
+        ("k text, PRIMARY KEY (k(4))", "", 1),
         ("k varchar(99), PRIMARY KEY (k DESC)", "", 5),
         ("k varchar(99) NOT NULL, UNIQUE u (k)", "", 5),
         ("k varchar(99), PRIMARY KEY (n, k(2))", "", 5),
@@ -380,6 +381,15 @@ def test_chunk_by_a_column_with_repeats_and_nulls(bench):
     chunks = bench.plan(request)
     assert len(chunks) == 5
     bench.assert_covers(bench.numbers(request, chunks))
+
+
+def test_index_on_the_start_of_a_text_is_not_trusted(bench):
+    words = quoted("ssa", "ßb", "ssc", "ßd", "sse", "ßf", *(f"z{n:03}" for n in range(300)))
+    columns = "n int PRIMARY KEY, k varchar(9) COLLATE utf8mb4_unicode_ci, INDEX (k(1))"
+    bench.fill(columns, [f"{n}, {word}" for n, word in enumerate(words)])
+    bench.chunk_by("k")
+    request = bench.request(1)
+    assert bench.numbers(request, bench.plan(request)[:6]) == [[n] for n in range(6)]
 
 
 def test_chunk_by_a_missing_column(bench):

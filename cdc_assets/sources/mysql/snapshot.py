@@ -41,8 +41,9 @@ class MySqlSnapshot:
 
     def reader(self, request: CopyRequest, chunk: Json) -> ChunkReader:
         table, fields = _described(request)
-        conditions = tuple(Chunk(**chunk).conditions(table))
-        return RangesReader(self._server, table, fields, conditions, exact=not request.schema.key)
+        ranges = Chunk(**chunk)
+        conditions, exact = tuple(ranges.conditions(table)), not request.schema.key
+        return RangesReader(self._server, table, fields, conditions, ranges.index, exact)
 
     def close(self) -> None:
         if self._connection:

@@ -49,6 +49,7 @@ class RangesReader:
     table: Table
     fields: tuple[Field, ...]
     conditions: tuple[str, ...]
+    index: str | None
     exact: bool
     """Whether all ranges are read at one point of the log, which is yielded first."""
 
@@ -92,7 +93,9 @@ class RangesReader:
 
     def _query(self, connection: Connection, condition: str) -> str:
         columns = ", ".join(selected(field, is_mariadb(connection)) for field in self.fields)
-        return f"SELECT {columns} FROM {quote(*self.table.name)} WHERE {condition}"
+        # Left to itself, the server may choose an index on the start of a text, which misses rows.
+        hint = f"USE INDEX ({quote(self.index) if self.index else ''})"
+        return f"SELECT {columns} FROM {quote(*self.table.name)} {hint} WHERE {condition}"
 
     def _decode(self, block: Block) -> pa.Table:
         cells: dict[str, pa.Array] = {}

@@ -11,6 +11,7 @@ from cdc_assets.model.errors import CdcError
 from cdc_assets.sources.mysql.connection import Connection, one, quote, rows
 from cdc_assets.sources.mysql.copy.order import Bound, Part, is_ordered, is_seekable, within
 from cdc_assets.sources.mysql.definition import Table
+from cdc_assets.sources.mysql.types import BYTES
 
 _SAMPLES_PER_CHUNK = 32
 # Short enough for a sort to look at the whole of it, under any collation.
@@ -21,7 +22,9 @@ _SAMPLED_CHARACTERS = 64
 class Order:
     parts: tuple[Part, ...] = ()
     index: str | None = None
-    """One that holds the rows in this order."""
+    """The only one that may be used to find a range."""
+    walkable: bool = True
+    """Whether `index` also gives the rows in this order."""
 
 
 def key_order(connection: Connection, table: Table) -> Order:
@@ -38,8 +41,10 @@ def key_order(connection: Connection, table: Table) -> Order:
         if field.hidden or not is_seekable(field) or not _is_on(entry, field.name):
             break
         if entry["Sub_part"]:
-            # An index on the start of a column finds a range, but cannot be walked in order.
-            return Order(tuple(parts), index) if parts else Order((Part(field),))
+            # On the start of a text an index misses rows of a range: cut short, ß is not ss.
+            if not parts and field.kind in BYTES:
+                return Order((Part(field),), index, walkable=False)
+            break
         parts.append(Part(field, descending=entry["Collation"] == "D"))
     return Order(tuple(parts), index)
 
@@ -47,7 +52,7 @@ def key_order(connection: Connection, table: Table) -> Order:
 def column_order(connection: Connection, table: Table, name: str) -> Order:
     field = table.definition.named(name)
     if field is None or not is_ordered(field):
-        why = "has no such column" if field is None else f"cannot be split by a {field.kind}"
+        why = "has no such column" if field is None else "cannot be split by such a column"
         raise CdcError(
             "bad_chunk_by",
             f"`chunk_by` names {name}, but {table.full_name} {why}.",
@@ -70,7 +75,7 @@ def find_cuts(
     """Bounds inside `span`, in order and about `size` rows apart."""
     if not order.parts:
         return []
-    find = _walk if order.index else _sample
+    find = _walk if order.index and order.walkable else _sample
     return list(find(connection, table, order, size, *span))
 
 

@@ -22,6 +22,7 @@ class Chunk:
     """A fraction that sorts chunks as their ranges lie. There is room for more between any two."""
     edges: list[Bound | None]
     """Each range leaves out its first edge and takes in its second. None is an open end."""
+    index: str | None
 
     def conditions(self, table: Table) -> list[str]:
         fields = {field.id: field for field in table.definition.visible}
@@ -52,7 +53,9 @@ def plan_chunks(
         edges = [after, *cuts, through]
         groups = [list(span) for span in pairwise(edges)] if schema.key else [edges]
         step = (high - low) / (len(groups) + 1)
-        chunks += [Chunk(by, str(low + step * n), group) for n, group in enumerate(groups, 1)]
+        chunks += [
+            Chunk(by, str(low + step * n), group, order.index) for n, group in enumerate(groups, 1)
+        ]
     return chunks
 
 
