@@ -16,10 +16,14 @@ def checkpoint(rows: "DataFrame", joined_on: dict[str, str]) -> "DataFrame":
     shuffle a whole replica to meet three rows.
     """
     kept = rows.localCheckpoint(eager=False)
-    sizes = [_size(name, kind) for name, kind in joined_on.items()]
-    total = " + ".join([str(_BYTES_PER_CELL * (len(sizes) + 1)), *sizes])
-    (size,) = kept.selectExpr(f"coalesce(sum(0L + {total}), 0)").collect()[0]
+    (size,) = kept.selectExpr(f"coalesce(sum({row_bytes(joined_on)}), 0)").collect()[0]
     return kept.hint("broadcast") if size <= _BROADCAST_BYTES else kept
+
+
+def row_bytes(cells: dict[str, str]) -> str:
+    """SQL for about how much memory those cells of a row take."""
+    sizes = [_size(name, kind) for name, kind in cells.items()]
+    return " + ".join([f"{_BYTES_PER_CELL * (len(sizes) + 1)}L", *sizes])
 
 
 def _size(name: str, kind: str) -> str:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from cdc_assets.changes.diff import Traits, diff, table_rows
-from cdc_assets.changes.identity import not_among
-from cdc_assets.changes.keyed import changes_by_key, key_cells, last_per_key
+from cdc_assets.changes.identity import among, not_among
+from cdc_assets.changes.keyed import changes_by_key, key_cells, last_per_key, moved
 from cdc_assets.changes.multiset import changed_groups, replacements
 from cdc_assets.model.schema import Schema
 
@@ -39,6 +39,17 @@ def fold(
         untouched = not_among(rows, groups, schema.cells)
         written = replacements(groups, schema)
     return untouched.unionByName(table_rows(written.where("NOT _delete"), schema))
+
+
+def without_vanished(events: "DataFrame", copied: "DataFrame", schema: Schema) -> "DataFrame":
+    """Leave out the partial updates of rows that a cascade removed before they were copied.
+
+    No event says that such a row is gone. But it is not in the copy, and none came to its key.
+    """
+    key, partial = key_cells(schema), f"_left_out IS NOT NULL AND NOT {moved(schema)}"
+    arrivals = changes_by_key(events, schema).where("_arrives")
+    present = copied.select(*key).unionByName(arrivals.select(*key))
+    return events.where(f"NOT ({partial})").unionByName(among(events.where(partial), present, key))
 
 
 def _trusted(copied: "DataFrame", changes: "DataFrame", schema: Schema) -> "DataFrame":

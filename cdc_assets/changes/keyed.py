@@ -16,21 +16,29 @@ def key_cells(schema: Schema) -> Cells:
     return cells_of(schema.key_columns)
 
 
+def moved(schema: Schema) -> str:
+    """SQL for whether an event is a key update."""
+    stays = same(key_cells(schema), "", BEFORE)
+    return f"coalesce(_operation = '{UPDATE}' AND _has_before AND NOT ({stays}), false)"
+
+
 def changes_by_key(events: "DataFrame", schema: Schema) -> "DataFrame":
     """A tombstone (`_delete`) or an upsert per event; for a key update, one of each.
 
     `_moved` marks both halves of a key update, and `_arrives` an upsert that brings a row to its
     key. The halves have different keys, so within a key `_sequence_num` is a total order.
+    `_event` differs for each event: it is the sequence number, unless the events bring their own.
     """
     key = key_cells(schema)
-    moved = f"_operation = '{UPDATE}' AND _has_before AND NOT ({same(key, '', BEFORE)})"
+    event = "_event" if "_event" in events.columns else "_sequence_num AS _event"
     halves = f"IF(_moved, array(true, false), array(_operation = '{DELETE}'))"
     return (
-        events.selectExpr("*", f"coalesce({moved}, false) AS _moved")
+        events.selectExpr("*", f"{moved(schema)} AS _moved")
         .selectExpr("*", f"explode({halves}) AS _delete")
         .selectExpr(
             *(f"IF(_delete, {BEFORE}{n}, {n}) AS {n}" if n in key else n for n in schema.cells),
             "_sequence_num",
+            event,
             "_delete",
             "_moved",
             f"NOT _delete AND (_moved OR _operation = '{INSERT}') AS _arrives",

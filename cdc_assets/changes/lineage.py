@@ -4,7 +4,7 @@ A *stay* is the time that one row spends at one key. A *trail* says what is know
 point of a stay, and where to look for the rest:
 
     _v<id>   the column's cells, or NULL if they are not known yet
-    _parent  the sequence number of the key update that began the stay, if one did
+    _parent  the `_event` of the key update that began the stay, if one did
     _origin  the row's key in the base, if the stay is older than the events
 
 The tombstone of a key update ends a stay, so its trail is the *link* that `_parent` points to.
@@ -68,7 +68,7 @@ def _trails(changes: "DataFrame", key: Cells, columns: list[Column]) -> "DataFra
     return changes.selectExpr(
         *kept,
         *values,
-        f"{latest('_arrives', 'IF(_moved, _sequence_num, NULL)')} AS _arrival",
+        f"{latest('_arrives', 'IF(_moved, _event, NULL)')} AS _arrival",
         f"lead(_sequence_num) OVER ({order}) IS NULL AS _last",
     ).selectExpr(
         *kept,
@@ -81,7 +81,7 @@ def _trails(changes: "DataFrame", key: Cells, columns: list[Column]) -> "DataFra
 
 def _shortened(links: "DataFrame", columns: list[Column]) -> "DataFrame":
     """Links that point to no other. Each round doubles how far back every one of them reaches."""
-    links = links.select("_sequence_num", *_trail_names(columns)).localCheckpoint()
+    links = links.select("_event", *_trail_names(columns)).localCheckpoint()
     while not links.where("_parent IS NOT NULL").isEmpty():
         links = _follow(links, links, columns).localCheckpoint()
     return links
@@ -89,7 +89,7 @@ def _shortened(links: "DataFrame", columns: list[Column]) -> "DataFrame":
 
 def _follow(trails: "DataFrame", links: "DataFrame", columns: list[Column]) -> "DataFrame":
     names = _trail_names(columns)
-    parents = links.selectExpr("_sequence_num AS _link", *(f"{n} AS _link{n}" for n in names))
+    parents = links.selectExpr("_event AS _link", *(f"{n} AS _link{n}" for n in names))
     return trails.join(parents, condition("_parent = _link"), "left").selectExpr(
         *(name for name in trails.columns if name not in names),
         *(f"coalesce(_v{c.id}, _link_v{c.id}) AS _v{c.id}" for c in columns),

@@ -1,6 +1,7 @@
 """Brings one replica to a sequence number: first to the newest schema, then through its events."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -8,6 +9,7 @@ from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import diff
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.target import Diff, Step
+from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.frames import Staged
 from cdc_assets.replicator.steps import Prepared, Steps
 from cdc_assets.state.records import ReplicaRecord, TableRecord
@@ -50,8 +52,9 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
 def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
     schema = steps.store.schema(record.table_id, step.schema_version)
     staged = Staged.between(steps.replicator, record.table_id, step.after, step.through)
-    events = staged.events(spark, schema)
-    return diff(events, schema, staged.traits, lambda: _held(steps, spark, record))
+    base = cache(partial(_held, steps, spark, record))
+    events, traits = all_events(spark, staged, schema, base)
+    return diff(events, schema, traits, base)
 
 
 def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:

@@ -1,4 +1,4 @@
-"""Staged events and copied chunks, as DataFrames in one schema."""
+"""Staged events, as a DataFrame in one schema."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,14 +10,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import Traits
-from cdc_assets.changes.fold import fold
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import event_columns
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.source import SOMETIME, Watermark
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.sql import read_parquet
-from cdc_assets.state.records import Chunk, Copy, StagedFile
+from cdc_assets.state.records import Chunk, StagedFile
 
 # Above this many decoded bytes, Spark is tuned for throughput instead of latency.
 LARGE_BYTES = 256 * 2**20
@@ -29,7 +28,11 @@ class Staged:
 
     replicator: Replicator
     table_id: str
+    after: int
+    through: int
     files: list[StagedFile]
+    """Those of row events. `events` and `traits` speak only of these."""
+    cascades: list[StagedFile]
     truncated_at: int | None
     beyond: Watermark
 
@@ -47,10 +50,12 @@ class Staged:
         truncates = [t for t in truncates if not beyond.holds(t.transaction_id or 0)]
         truncated_at = truncates[-1].sequence if truncates else None
         files = [file for file in files if file.last_sequence > (truncated_at or 0)]
-        return cls(replicator, table_id, files, truncated_at, beyond)
+        rows = [file for file in files if not file.cascades]
+        cascades = [file for file in files if file.cascades]
+        return cls(replicator, table_id, after, through, rows, cascades, truncated_at, beyond)
 
     def __bool__(self) -> bool:
-        return bool(self.files) or self.truncated_at is not None
+        return bool(self.files or self.cascades) or self.truncated_at is not None
 
     @property
     def size(self) -> int:
@@ -73,7 +78,7 @@ class Staged:
         frames = []
         for version, files in groupby(self.files, lambda file: file.schema_version):
             written_in = self.replicator.store.schema(self.table_id, version)
-            paths = _paths(self.replicator, list(files))
+            paths = locate(self.replicator, list(files))
             frame = read_parquet(spark, paths, event_columns(written_in))
             frames.append(frame if written_in == schema else conform(frame, written_in, schema))
         if not frames:
@@ -89,39 +94,7 @@ class Staged:
         return events
 
 
-def point_of(copy: Copy, chunks: Sequence[Chunk]) -> Watermark:
-    """The transactions that the copy's first view of the table holds."""
-    alone = len(chunks) == 1 and not copy.watermark.exact
-    return chunks[0].watermark if alone else copy.watermark
-
-
-def copied_rows(
-    spark: SparkSession, copy: Copy, chunks: Sequence[Chunk], staged: Staged, schema: Schema
-) -> DataFrame:
-    """The whole table: the chunks, with the events that they lack folded in."""
-    replicator = staged.replicator
-    copied_in = replicator.store.schema(copy.table_id, copy.schema_version)
-    point = point_of(copy, chunks)
-
-    def is_later(chunk: Chunk) -> bool:
-        return chunk.watermark != point or not point.exact
-
-    def read(later: bool) -> DataFrame:
-        part = [chunk for chunk in chunks if chunk.rows and is_later(chunk) == later]
-        # A file needs a column, and a table may have none.
-        rows = read_parquet(spark, _paths(replicator, part), {"_row": "boolean"} | copied_in.cells)
-        sequence = f"{copy.after}L AS {SEQUENCE_COLUMN}"
-        return rows.selectExpr(*copied_in.cells, sequence, f"{later} AS _later")
-
-    resumed = any(map(is_later, chunks))
-    rows = read(later=False).unionByName(read(later=True)) if resumed else read(later=False)
-    if copied_in != schema:
-        rows = conform(rows, copied_in, schema)
-    events = staged.events(spark, schema) if staged else None
-    return fold(rows, events, schema, staged.traits, resumed)
-
-
-def _paths(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[Path]:
+def locate(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[Path]:
     paths = [replicator.staging.locate(file.path, file.format) for file in files]
     for path in paths:
         if not path.exists():

@@ -63,6 +63,8 @@ class MicroBatch:
         writer.arrange()
         while writer.copier.active:
             self._await_news()
+            if writer.held_back and not writer.copier.active:
+                writer.arrange()
         view = self.replicator.store.view()
         if view.replicator.paused:
             return Diffs(0)

@@ -4,7 +4,8 @@ from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.apply import stored_alike
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows, point_of
+from cdc_assets.replicator.copied import copied_rows, point_of
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Prepared, Steps
 from cdc_assets.spark.engine import Engine

@@ -13,7 +13,8 @@ from functools import partial
 from cdc_assets.changes.compare import compare
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem
 from cdc_assets.model.schema import Json
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged, copied_rows, point_of
+from cdc_assets.replicator.copied import copied_rows, point_of
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.publish import outdated
 from cdc_assets.replicator.reading import Reading, unsettled
@@ -129,7 +130,10 @@ def _judge(
         version, through = written.version, view.replicator.last_sequence
     staged = Staged.between(replicator, table.table_id, copy.after, through, point_of(copy, chunks))
     with engine.borrow("copy", large=sum(chunk.size for chunk in chunks) > LARGE_BYTES) as spark:
-        wanted = copied_rows(spark, copy, chunks, staged, replica.schema)
+        try:
+            wanted = copied_rows(spark, copy, chunks, staged, replica.schema)
+        except InDoubtError as error:
+            raise InDoubtError.of(replace(error.problem, remedy="Verify again.")) from error
         found = compare(wanted, replicator.target.read(spark, replica, version), replica.schema)
     counts = (found.missing, found.extra, found.different)
     return Verdict(table.schema_name, table.name, rows, *counts, samples=found.samples)

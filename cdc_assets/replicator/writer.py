@@ -15,6 +15,7 @@ from cdc_assets.replicator.copier import Copier
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.placement import Placement
 from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.relays import relaying_ancestors
 from cdc_assets.replicator.steps import Steps
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.batch_commit import fail_source
@@ -53,6 +54,8 @@ class Writer:
         )
         self.copier = Copier(self.steps, engine, self.capture, self.attempts, self.news.set)
         self.cut = self.store.cut()
+        self.held_back: set[str] = set()
+        """The tables whose copies wait for those of others."""
         self._audited_at: dict[str, float] = {}
         self._paused = self.store.view().replicator.paused
 
@@ -103,8 +106,9 @@ class Writer:
             and table.table_id not in active
             and not self.is_left_alone(view, table)
         ]
-        if wanted and caught_up:
-            self.copier.start(wanted)
+        self.held_back = {id_ for id_ in wanted if self._awaits_ancestor(view, id_)}
+        if caught_up and (due := [id_ for id_ in wanted if id_ not in self.held_back]):
+            self.copier.start(due)
         return view
 
     def frontier(self, view: View) -> int:
@@ -137,6 +141,24 @@ class Writer:
     def is_left_alone(self, view: View, table: TableRecord) -> bool:
         record = view.replicas.get(table.table_id)
         return not self.heal and record is not None and record.doubt is not None
+
+    def _awaits_ancestor(self, view: View, table_id: str) -> bool:
+        """A cascade during a copy can be followed only through ancestors that have replicas."""
+
+        def is_coming(ancestor: TableRecord) -> bool:
+            record = view.replicas.get(ancestor.table_id)
+            return (
+                ancestor.flowing
+                and view.needs_copy(ancestor)
+                and not (record and record.error)
+                and not self.attempts.is_exhausted(ancestor.table_id)
+                and not self.is_left_alone(view, ancestor)
+                and table_id not in relaying_ancestors(self.store, view, ancestor.table_id)
+            )
+
+        ancestors = relaying_ancestors(self.store, view, table_id)
+        coming = any(is_coming(view.tables[ancestor]) for ancestor in ancestors)
+        return coming and self.store.has_cascades(table_id)
 
     def _workable(self, view: View) -> list[TableRecord]:
         return [

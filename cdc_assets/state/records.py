@@ -137,6 +137,15 @@ class TableEvent:
 
 
 @dataclass(frozen=True)
+class Landed:
+    """A finished step: the replica's `version` is the table as it stood at `through`."""
+
+    through: int
+    schema_version: int
+    version: int
+
+
+@dataclass(frozen=True)
 class Chunk:
     path: str
     format: int

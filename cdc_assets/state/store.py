@@ -18,6 +18,7 @@ from cdc_assets.state.records import (
     Cut,
     CutEntry,
     Holder,
+    Landed,
     ReplicaRecord,
     ReplicatorRecord,
     StagedFile,
@@ -86,6 +87,37 @@ class Store:
         )
         with self.database.read() as connection:
             return connection.execute(query).first() is not None
+
+    def interrupted(self, table_id: str, after: int, through: int) -> bool:
+        """Whether its staged events in that range may not be all that happened to the table."""
+        events = t.table_events.c
+        query = self._rows(t.table_events, table_id=table_id).where(
+            events.sequence > after,
+            events.sequence <= through,
+            events.kind.in_(("doubt", "dropped", "unselected")),
+        )
+        with self.database.read() as connection:
+            return connection.execute(query).first() is not None
+
+    def has_cascades(self, table_id: str) -> bool:
+        query = self._rows(t.staged_files, table_id=table_id).where(t.staged_files.c.cascades > 0)
+        with self.database.read() as connection:
+            return connection.execute(query.limit(1)).first() is not None
+
+    def landed_before(self, table_id: str, sequence: int) -> Landed | None:
+        """The last step that ends before `sequence`, unless a doubt or a copy has come since."""
+        query = self._rows(t.steps, table_id=table_id).where(t.steps.c.version.is_not(None))
+        with self.database.read() as connection:
+            replica = connection.execute(self._rows(t.replicas, table_id=table_id)).first()
+            if replica is None or replica.doubt is not None:
+                return None
+            with connection.execute(query.order_by(t.steps.c.number.desc())) as steps:
+                for step in steps:
+                    if step.through < sequence:
+                        return Landed(step.through, step.schema_version, step.version)
+                    if step.kind == "copy":
+                        break
+        return None
 
     def replica(self, table_id: str) -> ReplicaRecord:
         with self.database.read() as connection:

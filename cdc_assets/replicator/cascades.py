@@ -1,0 +1,108 @@
+"""Completes a table's staged events with those that its cascades stand for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from cdc_assets.changes.cascades.derive import derive
+from cdc_assets.changes.cascades.events import with_derived
+from cdc_assets.changes.cascades.matching import Matcher
+from cdc_assets.changes.cascades.search import Search
+from cdc_assets.changes.cascades.terms import Change, Participant, Reading, underivable
+from cdc_assets.changes.conform import conform
+from cdc_assets.changes.diff import Traits
+from cdc_assets.model.schema import Schema
+from cdc_assets.model.source import Collating
+from cdc_assets.replicator.frames import Staged
+from cdc_assets.replicator.relays import Window, windows
+from cdc_assets.spark.failures import full_text
+
+_PRUNED = "the version of a replica that it went through is no longer kept"
+
+
+def all_events(
+    spark: SparkSession,
+    staged: Staged,
+    schema: Schema,
+    base: Callable[[], DataFrame],
+    copied: Reading | None = None,
+) -> tuple[DataFrame, Traits]:
+    """`base` gives the rows that the events apply to: the replica, unless they were `copied`."""
+    events, traits = staged.events(spark, schema), staged.traits
+    if not (staged.cascades and (derived := _derived(spark, staged, schema, base, copied))):
+        return events, traits
+    left_out = bool(schema.key) and any(change.after for change in derived)
+    traits = replace(traits, inserts_only=False, left_out=traits.left_out or left_out)
+    return with_derived(events, derived, schema), traits
+
+
+def _derived(
+    spark: SparkSession,
+    staged: Staged,
+    schema: Schema,
+    base: Callable[[], DataFrame],
+    copied: Reading | None,
+) -> list[Change]:
+    if not (replayed := windows(staged, copying=copied is not None)):
+        return []
+    source = staged.replicator.source
+    matcher = Matcher(source if isinstance(source, Collating) else None)
+    last = max(cascade.sequence for cascade in replayed[staged.table_id].cascades)
+    searches = {}
+    for table_id, window in replayed.items():
+        shape = schema if table_id == staged.table_id else _newest_schema(window)
+        table, rows = _participant(table_id, shape, replayed), None
+        if window.start:
+            rows = _replica_at_start(spark, window, shape)
+        elif staged.truncated_at is None:
+            table, rows = replace(table, reading=copied or "exact"), base()
+        events = window.staged.events(spark, shape) if window.staged.files else None
+        if events is not None and table.reading == "exact":
+            events = events.where(f"_sequence_num <= {last + 1}")
+        inserts_only = window.staged.traits.inserts_only
+        searches[table_id] = Search(table, shape, rows, events, inserts_only, matcher)
+    try:
+        derived = derive([search.table for search in searches.values()], searches, matcher)
+    except Exception as error:
+        travelled = any(window.start for window in replayed.values())
+        if travelled and "FILE_NOT_EXIST" in full_text(error):
+            raise underivable(_PRUNED) from error
+        raise
+    # In a cycle of tables, the table's own replay may have had to start earlier.
+    return [change for change in derived if change.sequence > staged.after]
+
+
+def _participant(table_id: str, schema: Schema, replayed: dict[str, Window]) -> Participant:
+    window = replayed[table_id]
+    used = {*window.relayed, *(c.foreign_key for c in window.cascades if c.foreign_key)}
+    columns = {*(schema.key or schema.ids), *(id_ for key in used for id_ in key.columns)}
+    for child in replayed.values():
+        for link in child.relayed:
+            columns.update(link.parent_columns if link.parent == table_id else ())
+    if not columns <= schema.ids:
+        raise underivable("one of its columns has been dropped")
+    return Participant(
+        table_id, tuple(sorted(columns)), schema.key, window.cascades, tuple(window.relayed)
+    )
+
+
+def _newest_schema(window: Window) -> Schema:
+    assert window.start
+    staged = window.staged
+    versions = [file.schema_version for file in staged.files + staged.cascades]
+    version = max([window.start.schema_version, *versions])
+    return staged.replicator.store.schema(staged.table_id, version)
+
+
+def _replica_at_start(spark: SparkSession, window: Window, schema: Schema) -> DataFrame:
+    assert window.start
+    replicator = window.staged.replicator
+    record = replicator.store.replica(window.staged.table_id)
+    replica = replicator.replica(record, window.start.schema_version)
+    try:
+        rows = replicator.target.read(spark, replica, window.start.version)
+    except AnalysisException as error:
+        raise underivable(_PRUNED) from error
+    return conform(rows, replica.schema, schema)
