@@ -108,7 +108,8 @@ def scenarios(sql):
                 WRITE
                 + f"""ALTER TABLE books {sql.retype("title", "varchar(80)")},
                     {sql.retype("price", "numeric(24, 2)")};
-                INSERT INTO books VALUES (4, 'To the Lighthouse', 'Woolf', 1000000000000000000000.01);"""
+                INSERT INTO books
+                VALUES (4, 'To the Lighthouse', 'Woolf', 1000000000000000000000.01);"""
             ],
         ),
         Scenario(
