@@ -112,7 +112,7 @@ def _replica_problem(connection: Connection) -> Problem | None:
 
 def _database_problem(connection: Connection, database: str) -> Problem | None:
     try:
-        if _if_allowed(connection, f"SHOW TABLES FROM {quote(database)} LIKE ''") is not None:
+        if _if_allowed(connection, f"SHOW CREATE DATABASE {quote(database)}") is not None:
             return None
     except pymysql.MySQLError as error:
         if number_of(error) not in _NO_DATABASE:

@@ -41,8 +41,14 @@ def warnings(table: Table) -> tuple[str, ...]:
         found.append(
             "It has no primary key. It is copied in one piece, which starts again if interrupted."
         )
-    if any(field.generated == "row end" for field in definition.fields):
+    ends = [field.kind for field in definition.fields if field.generated == "row end"]
+    if ends:
         found.append("It is system-versioned. Only its current rows are replicated.")
+    if "bigint" in ends:
+        found.append(
+            "It is versioned by transaction id, so the server logs writes to it as statements, "
+            "and it is copied again after each."
+        )
     return tuple(found)
 
 

@@ -13,8 +13,8 @@ from cdc_assets.sources.mysql.catalogue.fields import (
 )
 from cdc_assets.sources.mysql.catalogue.labels import with_labels
 from cdc_assets.sources.mysql.catalogue.references import ListedReference, read_references
-from cdc_assets.sources.mysql.catalogue.tables import TABLE_TYPES, Listing, Row
-from cdc_assets.sources.mysql.connection import Connection, is_mariadb
+from cdc_assets.sources.mysql.catalogue.tables import TABLE_TYPES, Listing, Row, create_statement
+from cdc_assets.sources.mysql.connection import Connection, is_mariadb, quote
 from cdc_assets.sources.mysql.ddl.collations import canonical
 from cdc_assets.sources.mysql.definition import Definition, Field, Index, Name, Reference
 
@@ -83,7 +83,7 @@ def _read(
         # A MEMORY table's hash indexes are the engine's own.
         if mariadb and engine != "memory":
             fields += _hashes(fields, uniques)
-        key = _key(columns, fields, uniques)
+        key = _key(fields, _first(connection, name, _candidates(columns, fields, uniques)))
         listed = all_references.get(name, [])
         references = _references(fields, listed)
         coherent = (
@@ -134,17 +134,29 @@ def _hashes(fields: list[Field], uniques: list[_Unique]) -> list[Field]:
     ]
 
 
-def _key(columns: list[ListedColumn], fields: list[Field], uniques: list[_Unique]) -> Index | None:
+def _candidates(
+    columns: list[ListedColumn], fields: list[Field], uniques: list[_Unique]
+) -> list[_Unique]:
     """The server marks as PRI the columns of the index that it uses for want of a primary key."""
-    marked = {column.name.lower() for column in columns if column.in_key}
     ends = {field.name.lower() for field in fields if field.generated == "row end"}
+    marked = {column.name.lower() for column in columns if column.in_key} - ends
+    found = [unique for unique in uniques if unique.name == "PRIMARY"] or [
+        unique for unique in uniques if unique.whole and set(unique.columns) - ends == marked
+    ]
+    return [u._replace(columns=[c for c in u.columns if c not in ends]) for u in found]
+
+
+def _first(connection: Connection, table: Name, uniques: list[_Unique]) -> _Unique | None:
+    """In the table's own order, which MySQL's information_schema does not keep."""
+    statement = (create_statement(connection, table) or "") if len(uniques) > 1 else ""
+    return min(uniques, key=lambda u: statement.find(f"UNIQUE KEY {quote(u.name)} "), default=None)
+
+
+def _key(fields: list[Field], unique: _Unique | None) -> Index | None:
     ids = {field.name.lower(): field.id for field in fields}
-    candidates = [unique for unique in uniques if unique.name == "PRIMARY"]
-    candidates += [u for u in uniques if u.whole and set(u.columns) - ends == marked - ends]
-    if not candidates or not set(candidates[0].columns) <= ids.keys():
+    if not unique or not unique.columns or not set(unique.columns) <= ids.keys():
         return None
-    parts = tuple(ids[column] for column in candidates[0].columns if column not in ends)
-    return Index(candidates[0].name, parts) if parts else None
+    return Index(unique.name, tuple(ids[column] for column in unique.columns))
 
 
 def _references(fields: list[Field], listed: list[ListedReference]) -> tuple[Reference, ...]:

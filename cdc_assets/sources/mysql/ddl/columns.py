@@ -72,7 +72,8 @@ def changed(old: Field, declaration: Declaration, table: Definition, dialect: Di
 
 
 def with_default(field: Field, constant: Token | None) -> Field:
-    unknown = field.auto_increment or (constant and not _arrives_intact(constant.text, field))
+    computed = field.auto_increment or field.generated
+    unknown = computed or (constant and not _arrives_intact(constant.text, field))
     return replace(field, default=None if unknown else declared(field, constant))
 
 

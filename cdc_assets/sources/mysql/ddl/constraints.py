@@ -53,12 +53,15 @@ def with_references(alter: Alter, old: Definition, new: Definition) -> Definitio
     def kept(reference: Reference) -> Reference:
         if not names.keys() >= set(reference.fields):
             raise doubt("A column of a foreign key was dropped.")
-        if reference.parent != alter.name:
+        if not all(map(_same, reference.parent, alter.name)):
             return reference
         parents = [old.named(name) for name in reference.parent_fields]
         renamed = tuple(names[field.id] for field in parents if field and field.id in names)
         if len(renamed) != len(parents):
             raise doubt("A column of a foreign key was dropped.")
+        # Whether it is this table turns on lower_case_table_names.
+        if reference.parent != alter.name and renamed != reference.parent_fields:
+            raise doubt("A column that a foreign key refers to may have been renamed.")
         return replace(reference, parent_fields=renamed)
 
     return replace(new, references=tuple(map(kept, references)))

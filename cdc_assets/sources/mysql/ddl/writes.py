@@ -1,7 +1,6 @@
 """The names through which a statement could change rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from cdc_assets.sources.mysql.ddl.cursor import Cursor
 from cdc_assets.sources.mysql.ddl.effects import Write
@@ -44,8 +43,10 @@ def written(cursor: Cursor) -> Write | None:
 
 def has_call(tokens: Sequence[Token]) -> bool:
     return any(
-        token.is_name and token.keyword not in _NOT_ROUTINES and after.keyword == "("
-        for token, after in pairwise(tokens)
+        token.is_name
+        and tokens[at + 1].keyword == "("
+        and (token.keyword not in _NOT_ROUTINES or tokens[max(at - 1, 0)].keyword == ".")
+        for at, token in enumerate(tokens[:-1])
     )
 
 
