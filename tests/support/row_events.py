@@ -6,19 +6,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
+from pydantic import TypeAdapter
 
 from cdc_assets.model.columnar import arrow_type, plain_value
-from cdc_assets.model.config import SourceConfig
+from cdc_assets.model.config import SourceConfig, TablesConfig
 from cdc_assets.model.events import BEFORE
+from cdc_assets.model.schema import Schema
+from cdc_assets.model.source import CopyRequest
 from cdc_assets.sources.mysql.catalogue import read_definitions
 from cdc_assets.sources.mysql.charsets import Charsets
 from cdc_assets.sources.mysql.connection import Server, rows, version
-from cdc_assets.sources.mysql.copy.chunk import RangesReader
 from cdc_assets.sources.mysql.definition import Table
 from cdc_assets.sources.mysql.rows import RowKind, decode_rows
+from cdc_assets.sources.mysql.snapshot import open_snapshot
 from cdc_assets.sources.mysql.table_map import parse_table_map
 from cdc_assets.sources.mysql.types import column_of
 
+_TABLE = TypeAdapter(Table)
 _TABLE_MAP = 19
 _KINDS = dict(zip((23, 24, 25, 30, 31, 32, 39), [*list(RowKind)[:3], *RowKind], strict=True))
 
@@ -95,9 +99,12 @@ class LoggedTable:
         return decoded
 
     def copied(self):
-        table, fields = Table("1", self.name, self.definition), self.definition.visible
-        found = Counter()
-        for part in RangesReader(self.server, table, fields, ("TRUE",), exact=False)():
+        schema = Schema(tuple(map(column_of, self.definition.visible)), self.definition.key_ids)
+        memory = _TABLE.dump_python(Table("1", self.name, self.definition), mode="json")
+        request, found = CopyRequest("1", schema, 10**6, memory=memory), Counter()
+        with open_snapshot(self.server, TablesConfig()) as snapshot:
+            readers = [snapshot.reader(request, chunk) for chunk in snapshot.plan(request)]
+        for part in (part for read in readers for part in read() if isinstance(part, pa.Table)):
             found.update(self._rows(dict(zip(part.column_names, part.columns, strict=True))))
         return found
 
