@@ -68,7 +68,7 @@ def history(table, rng, types):
     columns = [f"v{n} {kind}" for n, (kind, _) in enumerate(types)]
     table.create(", ".join(["id int PRIMARY KEY", *columns, "word char(9)"]))
     statements = [] if table.mariadb else ["SET binlog_row_value_options = PARTIAL_JSON"]
-    for id_ in range(4):
+    for id_ in range(1, 5):
         values = ", ".join("NULL" if rng.random() < 0.1 else str(make(rng)) for _, make in types)
         statements.append(f"INSERT IGNORE INTO t VALUES ({id_}, {values}, '{SECRET}')")
     if types[0][0] == "json":

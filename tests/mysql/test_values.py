@@ -82,6 +82,9 @@ def exercise(table, rng, types, key=KEY, options=""):
     def value(n):
         return "NULL" if rng.random() < 0.1 else str(types[n][1](rng))
 
+    # MariaDB's update of a key cannot be told from a REPLACE unless it gives every column.
+    whole = "".join(f", v{n} = v{n}" for n in range(len(types))) if table.mariadb else ""
+
     def some():
         return rng.sample(range(len(types)), rng.randint(1, len(types)))
 
@@ -93,17 +96,17 @@ def exercise(table, rng, types, key=KEY, options=""):
             [
                 f"INSERT IGNORE INTO t (id, {columns}) VALUES ({id_ + ROWS}, {values})",
                 f"UPDATE IGNORE t SET {assignments} WHERE id BETWEEN {id_} AND {id_ + 2}",
-                f"UPDATE t SET id = -1 - id WHERE id = {id_}",
+                f"UPDATE t SET id = -1 - id{whole} WHERE id = {id_}",
                 f"DELETE FROM t WHERE id = {id_}",
             ]
         )
 
-    rows = [f"({id_}, {', '.join(map(value, range(len(types))))})" for id_ in range(ROWS)]
+    rows = [f"({id_ + 1}, {', '.join(map(value, range(len(types))))})" for id_ in range(ROWS)]
     table.follow(
         *(f"INSERT IGNORE INTO t VALUES {', '.join(rows[n : n + 20])}" for n in range(0, ROWS, 20))
     )
     assert_as_selected(table)
-    table.follow(*map(change, range(ROWS)))
+    table.follow(*map(change, range(1, ROWS + 1)))
     assert_as_selected(table)
 
 
@@ -115,6 +118,9 @@ def exercise(table, rng, types, key=KEY, options=""):
 def test_random_values(table, rng, family, metadata, image, key):
     if metadata == "least":
         metadata = "NO_LOG" if table.mariadb else "MINIMAL"
+    if table.mariadb and image == "NOBLOB":
+        # Its updates that leave out a blob are doubted.
+        image = "FULL"
     table.run(f"SET binlog_row_image = {image}")
     with table.server_setting("binlog_row_metadata", metadata):
         exercise(table, rng, literals.families(rng, table.mariadb)[family], key)
@@ -122,10 +128,10 @@ def test_random_values(table, rng, family, metadata, image, key):
 
 def test_many_events_of_mixed_shapes_decode_as_each_does_alone(table):
     table.create(f"{KEY}, a varchar(300), b int DEFAULT 7, c text, d double, j json")
-    statements = []
-    for n in range(0, 600, 3):
+    statements, images = [], ["FULL", "MINIMAL", *([] if table.mariadb else ["NOBLOB"])]
+    for n in range(3, 600, 3):
         statements += [
-            f"SET binlog_row_image = {('FULL', 'MINIMAL', 'NOBLOB')[n // 3 % 3]}",
+            f"SET binlog_row_image = {images[n // 3 % len(images)]}",
             f"INSERT INTO t (id, a, j) VALUES ({n}, REPEAT('a', {n // 2}), '[1]'), "
             f"({n + 1}, NULL, NULL), ({n + 2}, '', '{{}}')",
             f"UPDATE t SET {'abcd'[n % 4]} = {n} WHERE id >= {n - n % 5}",
@@ -299,7 +305,7 @@ def test_generated_columns_are_right_or_in_doubt(table, image, key):
     try:
         table.follow("UPDATE t SET a = a + 5", "UPDATE t SET other = 1", "DELETE FROM t LIMIT 1")
     except InDoubtError as error:
-        assert error.problem.code == "left_out_generated"
+        assert error.problem.code in ("left_out_generated", "left_out_by_replace")
         assert table.mariadb and image != "FULL"
 
 
@@ -311,11 +317,37 @@ def test_columns_that_change_unnamed_are_not_taken_for_unchanged(table, image):
     )
     table.follow("INSERT INTO t (id, a, b, u) VALUES (1, 5, 'x', 1), (2, 6, 'y', 2), (3, 7, '', 3)")
     table.run(f"SET binlog_row_image = {image}")
-    table.follow("UPDATE t SET u = u + 10")
-    table.follow("REPLACE INTO t (id) VALUES (1)", "REPLACE INTO t (id, u) VALUES (4, 12)")
-    table.follow("INSERT INTO t (id) VALUES (3) ON DUPLICATE KEY UPDATE a = 8")
+    for statement in [
+        "UPDATE t SET u = u + 10",
+        "REPLACE INTO t (id) VALUES (1)",
+        "REPLACE INTO t (id, u) VALUES (4, 12)",
+        "INSERT INTO t (id) VALUES (3) ON DUPLICATE KEY UPDATE a = 8",
+    ]:
+        follow_or_copy(table, statement)
     table.run("CREATE TRIGGER x BEFORE UPDATE ON t FOR EACH ROW SET NEW.b = NEW.u, NEW.a = 0")
     table.follow("UPDATE t SET u = id", "UPDATE t, (SELECT 3 AS n) AS o SET u = 9 WHERE id = n")
+
+
+@pytest.mark.parametrize(
+    "key", [KEY, f"{KEY} DEFAULT 1", "id int UNIQUE", "id int UNIQUE DEFAULT 1"]
+)
+def test_a_minimal_replace_resets_the_columns_that_it_does_not_name(table, key):
+    table.create(f"{key}, a int DEFAULT 1, n int")
+    table.run("SET binlog_row_image = MINIMAL")
+    table.follow("INSERT INTO t VALUES (1, 5, 5), (2, 5, 5)")
+    follow_or_copy(table, "REPLACE INTO t (id, n) VALUES (2, 0)")
+    if "DEFAULT" in key:
+        follow_or_copy(table, "REPLACE INTO t (n) VALUES (0)")
+    else:
+        table.follow("UPDATE t SET n = 7")
+
+
+def follow_or_copy(table, statement):
+    try:
+        table.follow(statement)
+    except InDoubtError as error:
+        assert table.mariadb and error.problem.code == "left_out_by_replace"
+        table.held = table.copied()
 
 
 def test_hidden_index_columns_are_passed_over(table):

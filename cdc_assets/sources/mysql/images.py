@@ -66,9 +66,14 @@ class _Side:
         self._given = np.unpackbits(matrix, 1, len(slots), "little").T.astype(np.bool_)
         self._bits: Numbers = np.cumsum(self._given, axis=0) - self._given
         self.null_bytes: Numbers = (self._given.sum(axis=0) + 7) // 8
+        self.whole: Mask = np.logical_and.reduce(self._given)
         self._null_sizes: list[int] = self.null_bytes.tolist()
         self._used = set(np.flatnonzero(self._given.any(axis=1)).tolist())
         self._plans: dict[tuple[int, bytes], _Plan] = {}
+
+    def gives(self, place: int, events: Numbers) -> Mask:
+        given: Mask = self._given[place][self.shapes[events]]
+        return given
 
     def columns(self, starts: Numbers, events: Numbers) -> Iterator[Values]:
         """Of images that are known to lie within their events."""
@@ -158,6 +163,14 @@ class Images:
 
     def after(self) -> Iterator[Values]:
         return self._after.columns(self._past_options(self._middles, self.event), self.event)
+
+    def lacks_new(self) -> Mask:
+        """The rows whose after-image does not have every column."""
+        lacking: Mask = ~self._after.whole[self._after.shapes[self.event]]
+        return lacking
+
+    def gives_new(self, place: int) -> Mask:
+        return self._after.gives(place, self.event)
 
     def partial(self, place: int) -> Mask:
         """The rows whose after-image has changes to this JSON column, in place of its value."""

@@ -14,6 +14,7 @@ from cdc_assets.sources.mysql.charsets import Charsets
 from cdc_assets.sources.mysql.definition import Definition
 from cdc_assets.sources.mysql.images import Images, RowKind, Values
 from cdc_assets.sources.mysql.layout import Slot, layout_of
+from cdc_assets.sources.mysql.replaces import may_be_replaces
 from cdc_assets.sources.mysql.table_map import TableMap, Type, corrupt
 from cdc_assets.sources.mysql.values import cells
 from cdc_assets.sources.mysql.values.binary_json import parse
@@ -75,6 +76,13 @@ def decode_rows(
                 unknown_before[field.id] = no_old
         if identifies and (field.id in left_out or field.id in unknown_before):
             raise _not_logged("left_out_key", slot)
+
+    if (had & has & images.lacks_new()).any() and charsets.is_mariadb:
+        given = {slot.field.id: images.gives_new(n)[had | has] for n, slot in enumerate(slots)}
+        suspects = kept.had & kept.has & may_be_replaces(slots, definition.key_ids, given, found)
+        for slot in slots:
+            if not slot.field.hidden and (suspects & ~given[slot.field.id]).any():
+                raise _not_logged("left_out_by_replace", slot)
 
     head = _head(kept.had, kept.has) | ({"_left_out": _id_lists(left_out)} if left_out else {})
     found = {name: cell for name, cell in found.items() if cell.null_count < len(cell)}
