@@ -430,7 +430,7 @@ def random_clause(chance, definition):
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_random_alters_are_followed_exactly_or_doubted(bench, seed):
     chance = random.Random(seed)
     followed = 0
