@@ -76,7 +76,8 @@ class History:
     def derive(self, name, base, reading):
         names = [name, *sorted(ancestors(name) - {name, "root"})]
         tables = [self.participant(name) for name in names]
-        tables[0] = replace(tables[0], reading=reading)
+        split_by = tables[0].key if reading == "in pieces" else ()
+        tables[0] = replace(tables[0], reading=reading, split_by=split_by)
         bases = self.states[0] | {name: base}
         finders = {t.id: finder(t, as_rows(bases[t.id]), self.logged[t.id]) for t in tables}
         return derive(tables, finders, Matcher(None))
@@ -223,8 +224,8 @@ def link(columns, on_delete=None, on_update=None, collation=None):
     return ForeignKey(str(columns), columns, "t", (0,), on_delete, on_update, collations)
 
 
-def derived_from(base, cascades, logged=(), key=(0,), relayed=(), source=None):
-    table = Participant("t", tuple(range(len(base[0]))), key, cascades, relayed)
+def derived_from(base, cascades, logged=(), key=(0,), relayed=(), source=None, **read):
+    table = Participant("t", tuple(range(len(base[0]))), key, cascades, relayed, **read)
     found = Found(as_rows(base), logged)
     changes = derive([table], {"t": lambda wants: found}, Matcher(source))
     return sorted((tuple(old.values()), new and tuple(new.values())) for _, old, new in changes)
@@ -259,6 +260,20 @@ def test_actions_whose_order_matters_are_doubted():
     one, other = link((1,), on_delete="set null"), link((1, 2), on_delete="cascade")
     with pytest.raises(InDoubtError, match="order"):
         derived_from([(1, 5, 6)], [Cascade(1, one, (5,)), Cascade(1, other, (5, 6))])
+
+
+def test_row_that_may_have_moved_into_a_piece_already_read_is_doubted():
+    cascades = [Cascade(1, link((1,), on_update="cascade"), (5,), (2,))]
+    assert derived_from([(1, 9)], cascades, reading="in pieces", split_by=(0,)) == []
+    with pytest.raises(InDoubtError, match="chunk_by"):
+        derived_from([(1, 9)], cascades, reading="in pieces", split_by=(0, 1))
+
+
+def test_half_a_foreign_key_is_not_joined_to_a_half_that_was_read_later():
+    cascades = [Cascade(3, link((1, 2), on_update="cascade"), (1, 2), (5, 6))]
+    logged = [Change(1, {0: 7}, {0: 7, 1: 1})]
+    with pytest.raises(InDoubtError, match="left out"):
+        derived_from([(7, 5, 6)], cascades, logged, reading="at once")
 
 
 def test_more_rows_than_there_is_room_for_are_doubted(monkeypatch):

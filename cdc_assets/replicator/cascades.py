@@ -57,7 +57,8 @@ def _derived(
         if window.start:
             rows = _replica_at_start(spark, window, shape)
         elif staged.truncated_at is None:
-            table, rows = replace(table, reading=copied or "exact"), base()
+            split_by = _split_by(staged, schema) if copied == "in pieces" else ()
+            table, rows = replace(table, reading=copied or "exact", split_by=split_by), base()
         events = window.staged.events(spark, shape) if window.staged.files else None
         if events is not None and table.reading == "exact":
             events = events.where(f"_sequence_num <= {last + 1}")
@@ -86,6 +87,16 @@ def _participant(table_id: str, schema: Schema, replayed: dict[str, Window]) -> 
     return Participant(
         table_id, tuple(sorted(columns)), schema.key, window.cascades, tuple(window.relayed)
     )
+
+
+def _split_by(staged: Staged, schema: Schema) -> tuple[int, ...]:
+    table = staged.replicator.store.view().tables[staged.table_id]
+    name = staged.replicator.config.tables.options_of(table.schema_name, table.name).chunk_by or ""
+    named = {column.id for column in schema.columns if column.name.lower() == name.lower()}
+    # A row that the copy lacks may then have moved between pieces, instead of being gone.
+    if named.difference(schema.key) and staged.traits.left_out:
+        raise underivable("updates left out values while the table was read by `chunk_by`")
+    return (*schema.key, *named)
 
 
 def _newest_schema(window: Window) -> Schema:

@@ -63,6 +63,8 @@ class Participant:
     relayed: tuple[ForeignKey, ...] = ()
     """Its foreign keys whose parents are participants, and may pass a cascade on."""
     reading: Reading = "exact"
+    split_by: tuple[int, ...] = ()
+    """The columns whose values may have told the base's pieces apart."""
 
     @property
     def identity(self) -> tuple[int, ...]:

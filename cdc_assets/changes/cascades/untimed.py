@@ -12,7 +12,7 @@ from cdc_assets.changes.cascades.held import Held
 from cdc_assets.changes.cascades.terms import Change, Lookup, Row, Values, Wants, pick
 from cdc_assets.model.schema import ForeignKey
 
-_MOVED = "it changed the table's key while the table was being read"
+_MOVED = "it changed the table's key or `chunk_by` column while the table was being read"
 _REUSED = "a value that it removed was used again while the table was being read"
 _LEFT_OUT = "an update left out a value that it depends on while the table was being read"
 _BROKEN = "it went through rows that were gone before the table was read"
@@ -65,7 +65,7 @@ class Untimed:
         matcher = self._held.matcher
         if writes:
             # A row can go from a piece that is yet to be read into one that has been.
-            if self._table.reading == "in pieces" and not writes.keys().isdisjoint(self._table.key):
+            if not writes.keys().isdisjoint(self._table.split_by):
                 self._doubt(_MOVED)
             for other, removed in self._removed.items():
                 written = [pair for pair in zip(*other, strict=True) if pair[0] in writes]
