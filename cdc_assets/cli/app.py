@@ -70,7 +70,11 @@ def _demo(
 @app.command("init")
 def _init(
     source_url: Annotated[
-        str, typer.Argument(metavar="SOURCE_URL", help="postgresql://USER@HOST:PORT/DATABASE")
+        str,
+        typer.Argument(
+            metavar="SOURCE_URL",
+            help="postgresql://USER@HOST:PORT/DATABASE, or the same with mysql:// or mariadb://",
+        ),
     ],
     target_url: Annotated[
         str, typer.Argument(metavar="TARGET_URL", help="The folder for the replicas.")

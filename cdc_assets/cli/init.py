@@ -21,8 +21,8 @@ from cdc_assets.replicator.project import Project
 
 _TABLES_HINT = """\
     # tables:
-    #   include: ["public.*"]
-    #   exclude: ["public.audit_*"]
+    #   include: ["*.*"]
+    #   exclude: ["*.audit_*"]
 """
 
 

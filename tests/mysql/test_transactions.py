@@ -1,10 +1,13 @@
 """What counts as committed, however the log frames it."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from cdc_assets.machine.mysql import ThrowawayMySql
 from cdc_assets.sources.mysql import decoder, reader
 from cdc_assets.sources.mysql.decoder import Decoder
+from cdc_assets.sources.mysql.transactions import Change, Transaction
 from tests.support.captured import Captured
 from tests.support.sources import new_database
 
@@ -81,8 +84,36 @@ def test_a_rollback_to_a_savepoint_takes_its_rows_back(lab, small_parts):
     assert [event["c1"] for event in lab.events("m")] == [1]
 
     lab.sql(script.format(2, MANY.format(first=1000)))
-    lab.sync()
-    assert lab.doubted() == {"t"}
+    if "mariadb" in lab.url:
+        lab.sync()
+        assert lab.doubted() == {"t"}
+    else:
+        # It cuts such rows out of its log.
+        lab.assert_follows()
+
+
+@pytest.mark.parametrize(
+    ("steps", "kept", "doubted"),
+    [
+        ("a; SAVEPOINT `s`; b; SAVEPOINT `S`; c; ROLLBACK TO s; d; COMMIT", "abd", ""),
+        ("a; SAVEPOINT `s`; b; SAVEPOINT `t`; c; ROLLBACK TO `s`; COMMIT", "a", ""),
+        ("a; PART; SAVEPOINT `s`; b; ROLLBACK TO `s`; c; COMMIT", "c", ""),
+        ("a; SAVEPOINT `s`; b; PART; c; ROLLBACK TO `s`; d; COMMIT", "d", "ab"),
+        ("a; PART; b; ROLLBACK", "", "a"),
+        ("a; ROLLBACK TO `unlogged`; COMMIT", "a", "a"),
+    ],
+)
+def test_what_a_rollback_cannot_remove_it_puts_in_doubt(steps, kept, doubted):
+    transaction = Transaction("log.1", 4, 0)
+    for step in steps.split("; "):
+        if step == "PART":
+            transaction.continued()
+        elif not transaction.control(step.encode()):
+            transaction.steps.append(Change(SimpleNamespace(name=step), None, b"", True))
+
+    assert transaction.ended
+    assert "".join(step.table_map.name for step in transaction.steps) == kept
+    assert transaction.doubted == set(doubted)
 
 
 def test_compressed_transactions_and_events_over_many_packets(lab):

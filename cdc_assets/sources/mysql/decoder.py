@@ -123,6 +123,9 @@ class Decoder:
     def _group(self, table_map: TableMap) -> _Group:
         name = self.tracker.selection.spelled(table_map.name)
         table, links = self.tracker.tables.get(name), links_from(name, self.tracker)
+        if table and table.definition.engine == "mrg_myisam":
+            reason = "A write through a MERGE table may have reached it."
+            self.tracker.doubt_all(reason, lambda other: other.definition.engine == "myisam")
         group = _Group(table_map, name, table, links, bool(table and table.flowing))
         # The group keeps its table map alive, so the id is no other's.
         self._groups[id(table_map)] = group

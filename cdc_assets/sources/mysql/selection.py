@@ -8,11 +8,15 @@ import pymysql
 from cdc_assets.model.config import TablesConfig
 from cdc_assets.model.errors import Problem
 from cdc_assets.sources.mysql.catalogue import SYSTEM_DATABASES, list_tables, read_definitions
-from cdc_assets.sources.mysql.connection import Connection, one, quote, rows
+from cdc_assets.sources.mysql.catalogue.tables import folds_names
+from cdc_assets.sources.mysql.connection import Connection, quote, rows
 from cdc_assets.sources.mysql.definition import Name, Table
 from cdc_assets.sources.mysql.failures import DENIED, number_of
+from cdc_assets.sources.mysql.requirements import account
 from cdc_assets.sources.mysql.support import refusal
 from cdc_assets.sources.mysql.tracked import Tracked
+
+_NO_SUCH_DATABASE, _NO_SUCH_TABLE = 1049, 1146
 
 Look = dict[Name, Tracked | None]
 """None for a table that does not exist. The others have no id yet."""
@@ -22,7 +26,7 @@ class Selection:
     def __init__(self, connection: Connection, database: str | None, globs: TablesConfig) -> None:
         self.connection = connection
         self._globs = globs
-        self._ignores_case = bool(one(connection, "SELECT @@lower_case_table_names")[0])
+        self._ignores_case = folds_names(connection)
         self._database = database and self.spelled((database, ""))[0]
 
     def spelled(self, name: Name) -> Name:
@@ -37,14 +41,21 @@ class Selection:
         listed = map(self.spelled, list_tables(self.connection, self._database))
         return set(filter(self.selects, listed))
 
-    def look(self, names: Collection[Name]) -> Look:
-        """Those tables, and every table whose changes can cascade to them."""
+    def look(self, names: Collection[Name], thoroughly: Collection[Name] = ()) -> Look:
+        """Those tables, and every table whose changes can cascade to them.
+
+        `thoroughly` may cost a scan of a table, so it is for those that will be copied anyway.
+        """
         look: Look = {}
         problems: dict[Name, Problem | None] = {}
         while names := set(names) - look.keys():
             look |= dict.fromkeys(names)
             parents = set()
-            for name, definition in read_definitions(self.connection, names).items():
+            found = read_definitions(self.connection, names.difference(thoroughly))
+            found |= read_definitions(
+                self.connection, names.intersection(thoroughly), thorough=True
+            )
+            for name, definition in found.items():
                 references = tuple(
                     replace(reference, parent=self.spelled(reference.parent))
                     for reference in definition.references
@@ -75,12 +86,9 @@ class Selection:
             rows(self.connection, f"SELECT 1 FROM {quote(*name)} LIMIT 0")
         except pymysql.MySQLError as error:
             if number_of(error) in DENIED:
-                user, _, host = one(self.connection, "SELECT CURRENT_USER()")[0].rpartition("@")
-                grant = f"GRANT SELECT ON {quote(*name)} TO {quote(user)}@{quote(host)};"
+                user = account(self.connection)
+                grant = f"GRANT SELECT ON {quote(*name)} TO {user};"
                 return Problem("missing_grant", f"{user} has no permission to read it.", grant)
             if number_of(error) not in (_NO_SUCH_DATABASE, _NO_SUCH_TABLE):
                 raise
         return None
-
-
-_NO_SUCH_DATABASE, _NO_SUCH_TABLE = 1049, 1146

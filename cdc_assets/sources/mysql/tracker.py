@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from cdc_assets.model.events import Described, Gone, TableInfo
 from cdc_assets.sources.mysql.catalogue import await_ddl, carry_over, same_rows
+from cdc_assets.sources.mysql.catalogue.comparison import with_known_labels
 from cdc_assets.sources.mysql.definition import Name
 from cdc_assets.sources.mysql.selection import Look, Selection
 from cdc_assets.sources.mysql.tracked import MEMORY, Tracked, describe
@@ -93,7 +94,8 @@ class Tracker:
         if time.monotonic() >= self._survey_at:
             names |= self.tables.keys() | self.selection.names()
             self._survey_at = time.monotonic() + _SURVEY_SECONDS
-        self._look, self._due, self._named = self.selection.look(names), set(), set()
+        adrift = {name for name, table in self.tables.items() if table.adrift}
+        self._look, self._due, self._named = self.selection.look(names, adrift), set(), set()
 
     def reconcile(self) -> None:
         """Called once the log is read to where it ended after the look."""
@@ -155,8 +157,11 @@ class Tracker:
             new = replace(found, id=old.id, definition=carry_over(old.definition, found.definition))
             if not same_rows(old.definition, new.definition):
                 doubt = old.adrift or "Its definition is not what the log's DDL has made it."
-            elif old.adrift or old.flowing or not new.flowing:
+            elif old.adrift:
                 doubt = old.adrift
+            else:
+                new = replace(new, definition=with_known_labels(old.definition, new.definition))
+                doubt = doubt if new.flowing and not old.flowing else None
         if doubt:
             self._doubts[new.id] = doubt
         if new != old or doubt:

@@ -46,6 +46,16 @@ def same_rows(old: Definition, new: Definition) -> bool:
     )
 
 
+def with_known_labels(old: Definition, new: Definition) -> Definition:
+    """`new`, which has the same rows, with the labels that only `old` knows."""
+
+    def merged(before: Field, after: Field) -> Field:
+        pairs = zip(before.labels, after.labels, strict=True)
+        return replace(after, labels=tuple(was if now is None else now for was, now in pairs))
+
+    return replace(new, fields=tuple(map(merged, old.fields, new.fields)))
+
+
 def _type(field: Field) -> tuple[object, ...]:
     return field.kind, field.unsigned, field.length, field.scale, field.charset
 
