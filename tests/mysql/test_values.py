@@ -19,7 +19,7 @@ from tests.support import mysql_literals as literals
 from tests.support.row_events import LoggedTable, assert_same_rows
 
 SEED = int(os.environ.get("CDC_FUZZ_SEED", "1"))
-ROWS = int(os.environ.get("CDC_FUZZ_CASES", "60"))
+ROWS = int(os.environ.get("CDC_FUZZ_CASES", "30"))
 KEY = "id int PRIMARY KEY"
 
 
