@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from cdc_assets.sources.mysql.gtids import Gtid
+from cdc_assets.sources.mysql.packed import Cursor
 from cdc_assets.sources.mysql.rows import RowKind
 
 MALFORMED = (ValueError, IndexError, OverflowError, struct.error, zlib.error)
@@ -81,21 +82,22 @@ def statement(event: bytes, text: bytes) -> Statement:
 
 def inflated_rows(data: bytes, kind: RowKind) -> bytes:
     """MariaDB compresses what follows the column bitmaps."""
-    columns, at = _packed(data, 0)
-    at += (columns + 7) // 8 * (2 if kind == RowKind.UPDATE else 1)
+    cursor = Cursor(data)
+    cursor.take((cursor.packed() + 7) // 8 * (2 if kind == RowKind.UPDATE else 1))
+    at = len(data) - cursor.left
     return data[:at] + _inflated(data[at:])
 
 
 def inner_events(body: bytes) -> Iterator[bytes]:
     """Those of a compressed transaction, which is never in memory whole."""
-    fields, at = {}, 0
-    while kind := body[at]:
-        size, at = _packed(body, at + 1)
-        fields[kind], at = _packed(body, at)[0], at + size
+    fields, cursor = {}, Cursor(body)
+    while kind := cursor.packed():
+        fields[kind] = Cursor(cursor.counted()).packed()
     compression = {_ZSTD: "zstd", _UNCOMPRESSED: None}.get(fields.get(_COMPRESSION, -1), "")
     if compression == "":
         raise ValueError("unknown compression")
-    source = pa.input_stream(pa.py_buffer(body)[at + 1 :], compression, buffer_size=2**16)
+    payload = pa.py_buffer(body)[len(body) - cursor.left :]
+    source = pa.input_stream(payload, compression, buffer_size=2**16)
     try:
         while head := source.read(BODY):
             parts, missing = [head], HEADER.unpack(head)[3] - BODY
@@ -145,12 +147,6 @@ def mariadb_gtid(event: bytes, server: int, end: int) -> tuple[Gtid, bool, bool,
 
 def _status_start(event: bytes) -> int:
     return BODY + (26 if event[4] == LOAD_QUERY else 13)
-
-
-def _packed(data: bytes, at: int) -> tuple[int, int]:
-    size = {252: 2, 253: 3, 254: 8}.get(data[at], 0)
-    value = int.from_bytes(data[at + 1 : at + 1 + size], "little") if size else data[at]
-    return value, at + 1 + size
 
 
 def _inflated(data: bytes) -> bytes:

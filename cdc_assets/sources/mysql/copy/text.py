@@ -9,6 +9,7 @@ from cdc_assets.model.columnar import arrow_type
 from cdc_assets.sources.mysql.connection import quote
 from cdc_assets.sources.mysql.definition import Field
 from cdc_assets.sources.mysql.types import CALENDAR, column_of
+from cdc_assets.sources.mysql.values.unicode import valid_text
 
 
 def selected(field: Field, mariadb: bool) -> str:
@@ -30,7 +31,7 @@ def decode_column(raw: pa.BinaryArray, field: Field) -> dict[str, pa.Array]:
     kind = arrow_type(column.type)
     if column.type == "binary":
         return {column.cell: raw}
-    text = _utf8(raw)
+    text = valid_text(raw)
     if field.kind in CALENDAR:
         value, rescued = _calendar(text, kind)
         return {column.cell: value, column.rescue: rescued}
@@ -39,15 +40,6 @@ def decode_column(raw: pa.BinaryArray, field: Field) -> dict[str, pa.Array]:
     elif field.kind == "float":
         text = text.cast(pa.float64())
     return {column.cell: text.cast(kind)}
-
-
-def _utf8(raw: pa.BinaryArray) -> pa.StringArray:
-    try:
-        return raw.cast(pa.string())
-    except pa.ArrowInvalid:
-        # The server lets surrogates through, and any byte in the labels of a binary enum.
-        values = raw.to_pylist()
-        return pa.array([v if v is None else v.decode(errors="replace") for v in values], "string")
 
 
 def _calendar(text: pa.StringArray, kind: pa.DataType) -> tuple[pa.Array, pa.StringArray]:
