@@ -12,6 +12,7 @@ from cdc_assets.spark.failures import explain
 logger = logging.getLogger("cdc_assets")
 
 _LONGEST_WAIT = 30.0
+_TRIES = {InDoubtError: 6, TransientError: 4}
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Retry:
 
     def failed(self, error: CdcError) -> None:
         self.attempts += 1
-        allowed = {InDoubtError: 6, TransientError: 4}.get(type(error), 1)
+        allowed = next((n for kind, n in _TRIES.items() if isinstance(error, kind)), 1)
         self.exhausted = self.attempts >= allowed
         wait = _LONGEST_WAIT if self.exhausted else 0.25 * 2**self.attempts
         self.not_before = time.monotonic() + wait

@@ -4,6 +4,7 @@ import random
 import time
 import uuid
 
+import pymysql
 import pytest
 
 from cdc_assets.machine.mysql import ThrowawayMySql
@@ -164,3 +165,38 @@ def test_a_promoted_replica_is_followed_unless_it_lacks_what_we_hold(flavour, tm
         lab.configure(source={"generation": 1})
         lab.sync()
         assert lab.doubted() == {"t"}
+
+
+def test_a_reset_under_a_live_stream_is_noticed(tmp_path, engine):
+    with ThrowawayMySql() as server:
+        lab = begun(server, tmp_path, engine)
+        with lab.following():
+            lab.sql("INSERT INTO t VALUES (1, repeat('x', 5000))")
+            eventually(lambda: lab.staged("t"), "the stream is open")
+            reset(lab)
+            lab.sql("INSERT INTO t VALUES (2, '')")
+            eventually(lab.doubted, "the table is in doubt")
+
+
+def test_changes_that_the_log_admits_to_lacking_copy_the_tables_once(tmp_path, engine):
+    """What mysqldump's script does, and a write whose rows overflow the log's cache."""
+    sizes = {"binlog_stmt_cache_size": "4096", "max_binlog_stmt_cache_size": "4096"}
+    with ThrowawayMySql(settings=sizes) as server:
+        lab = begun(server, tmp_path, engine)
+        lab.sql("CREATE TABLE m (v longtext) ENGINE = MyISAM")
+        lab.sql(f"SET sql_log_bin = 0; SET GLOBAL gtid_purged = '+{uuid.UUID(int=1)}:1-9'")
+        lab.sync()
+        assert lab.doubted() == {"t", "m"}
+
+        lab.sql(f"SET GLOBAL gtid_purged = '+{uuid.UUID(int=2)}:1'")
+        assert lab.replicator.source.probe(lab.store.bookmark()).has_news
+        lab.sync()
+        assert lab.doubted() == {"t", "m"}
+
+        with pytest.raises(pymysql.MySQLError, match="max_binlog_stmt_cache_size"):
+            lab.sql("INSERT INTO m VALUES (repeat('x', 99999))")
+        lab.sync()
+        assert lab.doubted() == {"t", "m"}
+
+        lab.database.lose_position()
+        lab.assert_follows()

@@ -8,6 +8,9 @@ class Captured(Lab):
 
     def begin(self, more=""):
         self.sql(f"CREATE TABLE t (id int PRIMARY KEY, v longtext); {more}".rstrip("; "))
+        return self.attach()
+
+    def attach(self):
         self.store.set_paused(True)
         self.sync()
         self._doubts = self._last_doubts()

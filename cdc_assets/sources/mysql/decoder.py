@@ -49,7 +49,7 @@ class Decoder:
         self.size = 0
         """The bytes of the batch's row events."""
         self._charsets = charsets
-        self._statements = Statements(tracker)
+        self._statements = Statements(tracker, charsets)
         self._groups: dict[int, _Group] = {}
         self._owners: list[tuple[str, int, int]] = []
         """For each undecoded event, its transaction's file, start and time."""
@@ -92,7 +92,8 @@ class Decoder:
     def flush(self) -> Iterator[Event]:
         """Rows go first: they are in the schema that was last described."""
         self._decode()
-        flowing = {table.id for table in self.tracker.tables.values() if table.flowing}
+        tables = self.tracker.tables.values() if self._rows or self._cascades else ()
+        flowing = {table.id for table in tables if table.flowing}
         for kind, held in ((Rows, self._rows), (Cascades, self._cascades)):
             while held:
                 id_, pieces = held.popitem()

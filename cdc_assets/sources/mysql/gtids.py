@@ -59,6 +59,11 @@ class MySqlGtids:
         else:
             self._add((server, tag), number, number + 1)
 
+    def update(self, other: "MySqlGtids") -> None:
+        for origin, ranges in other._ranges.items():
+            for start, end in ranges:
+                self._add(origin, start, end)
+
     def covers(self, other: "Gtids") -> bool:
         return isinstance(other, MySqlGtids) and all(
             any(low <= start and end <= high for low, high in self._ranges.get(origin, ()))

@@ -1,17 +1,18 @@
 """Reads the binary log in batches that end between transactions."""
 
-import time
 from collections.abc import Callable, Iterator
 
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
 from cdc_assets.model.errors import CdcError, InDoubtError, stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
 from cdc_assets.model.source import Bookmark
+from cdc_assets.sources.mysql.aim import Aim
 from cdc_assets.sources.mysql.charsets import Charsets
 from cdc_assets.sources.mysql.config import MySqlConfig
 from cdc_assets.sources.mysql.connection import Connection, Server
 from cdc_assets.sources.mysql.decoder import Decoder
 from cdc_assets.sources.mysql.feed import Feed, from_now, resumed
+from cdc_assets.sources.mysql.gtids import MySqlGtids
 from cdc_assets.sources.mysql.memory import Memory
 from cdc_assets.sources.mysql.offsets import Position
 from cdc_assets.sources.mysql.prepared import Prepared
@@ -46,6 +47,7 @@ class MySqlLog:
         self._decoder = Decoder(self._tracker, Charsets(server))
         self._prepared = Prepared(server, memory.prepared)
         self._last_commit: float | None = None
+        self._aim: Aim | None = None
         self._interrupted = False
         self._feed = self._open(server, at, memory)
 
@@ -64,17 +66,20 @@ class MySqlLog:
         decoder, position = self._decoder, self._feed.position
         decoder.begin_batch()
         self._last_commit = None
-        aim = _Aim(self._connection, goal, time.monotonic() + limits.interval)
+        aim = self._aim = self._aim or Aim(self._connection, position, limits.interval)
         yield from self._read_until(
             lambda: (
-                aim.is_reached(position)
+                aim.is_reached(goal)
                 or decoder.size >= limits.max_bytes
                 or decoder.has(limits.max_changes)
             )
         )
-        for _ in range(_LOOKS_PER_BATCH):
-            if self._tracker.wants_look and aim.is_reached(position):
-                yield from self._follow_catalogue(aim)
+        if aim.is_reached(goal):
+            self._aim = None
+            self._notice_dump(aim)
+            for looks_left in reversed(range(_LOOKS_PER_BATCH)):
+                if self._tracker.wants_look:
+                    yield from self._follow_catalogue(aim, last=not looks_left)
         yield from decoder.flush()
         caught_up = aim.end is not None and position.has_reached(aim.end)
         read_through = aim.moment if caught_up else self._last_commit
@@ -92,12 +97,20 @@ class MySqlLog:
         self._prepared.waiting.clear()
         return from_now(server, self._connection)
 
-    def _follow_catalogue(self, aim: "_Aim") -> Iterator[Event]:
+    def _notice_dump(self, aim: Aim) -> None:
+        """A restore by mysqldump stays out of the log, but adds to the server's GTIDs."""
+        position = self._feed.position
+        if aim.end and (gtids := position.unlogged_at(aim.end)):
+            self._tracker.doubt_all("The server has transactions that were never in its log.")
+            assert isinstance(position.gtids, MySqlGtids)
+            position.gtids.update(gtids)
+
+    def _follow_catalogue(self, aim: Aim, *, last: bool) -> Iterator[Event]:
         self._tracker.look()
         end, position = aim.find_end(), self._feed.position
         yield from self._read_until(lambda: position.has_reached(end))
         yield from self._decoder.flush()
-        self._tracker.reconcile()
+        self._tracker.reconcile(last=last)
         yield from self._decoder.flush()
 
     def _read_until(self, is_over: Callable[[], bool]) -> Iterator[Event]:
@@ -111,7 +124,7 @@ class MySqlLog:
                     yield from self._decoder.add(transaction)
                 else:
                     yield from self._add_if_committed(transaction)
-            elif reader.incidents:
+            if reader.incidents:
                 reader.incidents = 0
                 self._tracker.doubt_all("The server has noted that its log lacks changes.")
 
@@ -127,34 +140,3 @@ class MySqlLog:
         memory = Memory(self._generation, self._feed.born, unselected, dict(self._prepared.waiting))
         stored, self._stored = self._stored, memory
         return None if memory == stored else memory.dumped()
-
-
-class _Aim:
-    """Where a batch ends: at the goal, or else at the log's end as of the deadline."""
-
-    def __init__(
-        self, connection: Connection, goal: Callable[[], Offset | None], deadline: float
-    ) -> None:
-        self.end: Position | None = None
-        self.moment = 0.0
-        """Just before `end` was read."""
-        self._connection = connection
-        self._goal = goal
-        self._deadline = deadline
-        self._wanted: Offset | None = None
-        self._target: Position | None = None
-
-    def find_end(self) -> Position:
-        self.moment = time.time()
-        self.end = Position.end_of_log(self._connection)
-        return self.end
-
-    def is_reached(self, position: Position) -> bool:
-        if (wanted := self._goal()) and wanted != self._wanted:
-            self._wanted, target, end = wanted, Position.parse(wanted), self.find_end()
-            # A goal from before a failover or a reset is no place in this log.
-            if target.server == end.server and end.has_reached(target):
-                self._target = target
-        if self._target is None and time.monotonic() >= self._deadline:
-            self._target = self.find_end()
-        return self._target is not None and position.has_reached(self._target)

@@ -49,6 +49,12 @@ class Position:
             return self.order >= goal.order
         return self.gtids is not None and goal.gtids is not None and self.gtids.covers(goal.gtids)
 
+    def unlogged_at(self, end: "Position") -> MySqlGtids | None:
+        """The GTIDs of `end`, if we have read that far and still lack some: a dump has set them."""
+        if isinstance(end.gtids, MySqlGtids) and self.gtids and self.has_reached(end):
+            return None if self.gtids.covers(end.gtids) else end.gtids
+        return None
+
     def __str__(self) -> Offset:
         gtids = "" if self.gtids is None else f" gtids={self.gtids}"
         return f"{self.file}:{self.position} server={self.server}{gtids}"

@@ -86,10 +86,11 @@ class Reader:
             self._at += max(ahead, 0)
         if self._at <= self._skip_to:
             return False
-        if kind in _OUTSIDE:
+        self.incidents += kind == e.INCIDENT
+        # MySQL gives an incident a GTID of its own.
+        if kind in _OUTSIDE or (kind == e.INCIDENT and not self._open):
             if kind == e.PREVIOUS_GTIDS:
                 self._previous = MySqlGtids.unpacked(event[BODY : size - self._checksum])
-            self.incidents += kind == e.INCIDENT
             if self._open is None:
                 self.position.position = self._at
             return False
@@ -131,6 +132,8 @@ class Reader:
             open_.size += len(change.data)
         elif kind == e.XID:
             open_.ended = True
+        elif kind == e.INCIDENT:
+            open_.ended = not open_.begun
         elif kind == e.XA_PREPARE:
             if not open_.xid:
                 raise ValueError("not an XA transaction")
@@ -198,8 +201,7 @@ class Reader:
         return CdcError(code, f"The event near {self._file}:{self._at} {what}.", _REMEDY)
 
 
-_OUTSIDE = e.NO_CHANGES | {e.DESCRIPTION, e.HEARTBEAT, e.PREVIOUS_GTIDS, e.INCIDENT}
+_OUTSIDE = e.NO_CHANGES | {e.DESCRIPTION, e.HEARTBEAT, e.PREVIOUS_GTIDS}
 _OPENING = frozenset({e.GTID, e.ANONYMOUS_GTID, e.TAGGED_GTID, e.MARIADB_GTID})
-_INSIDE = frozenset(
-    {*e.ROWS, e.TABLE_MAP, e.XID, e.XA_PREPARE, e.QUERY, e.COMPRESSED_QUERY, e.LOAD_QUERY}
-)
+_QUERIES = {e.QUERY, e.COMPRESSED_QUERY, e.LOAD_QUERY}
+_INSIDE = frozenset({*e.ROWS, *_QUERIES, e.TABLE_MAP, e.XID, e.XA_PREPARE, e.INCIDENT})

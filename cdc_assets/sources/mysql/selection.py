@@ -74,21 +74,22 @@ class Selection:
             for name in {reference.parent for reference in todo.pop().definition.references} - seen:
                 seen.add(name)
                 parent = look[name]
-                if problem := parent.refusal if parent else self._hidden(name):
+                if problem := parent.refusal if parent else self.denial(name):
                     cause = f"Changes to {'.'.join(name)} cascade to {table.full_name}. "
                     return replace(table, refusal=replace(problem, message=cause + problem.message))
                 todo += filter(None, [parent])
         return table
 
-    def _hidden(self, name: Name) -> Problem | None:
+    def denial(self, name: Name) -> Problem | None:
         """The catalogue leaves out a table on which the user has no grant."""
         try:
             rows(self.connection, f"SELECT 1 FROM {quote(*name)} LIMIT 0")
         except pymysql.MySQLError as error:
             if number_of(error) in DENIED:
                 user = account(self.connection)
+                message = f"{user} has no permission to read {'.'.join(name)}."
                 grant = f"GRANT SELECT ON {quote(*name)} TO {user};"
-                return Problem("missing_grant", f"{user} has no permission to read it.", grant)
+                return Problem("missing_grant", message, grant)
             if number_of(error) not in (_NO_SUCH_DATABASE, _NO_SUCH_TABLE):
                 raise
         return None

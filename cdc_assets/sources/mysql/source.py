@@ -80,7 +80,8 @@ class MySqlSource:
         unread -= at.position if at.file in dict(files) else 0
         given_up = bookmark.memory["generation"] != self._generation
         adrift = any(memory["adrift"] for memory in bookmark.tables.values())
-        return Probe(str(end), max(unread, 0), at.order != end.order or given_up or adrift)
+        moved = at.order != end.order or at.unlogged_at(end) is not None
+        return Probe(str(end), max(unread, 0), moved or given_up or adrift)
 
     def oldest_unread(self, bookmark: Bookmark) -> float | None:
         from cdc_assets.sources.mysql.events import Statement

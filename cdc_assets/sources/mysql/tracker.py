@@ -6,10 +6,12 @@ past the moment of the look, and only for tables that no DDL has named meanwhile
 
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Literal
 
-from cdc_assets.model.events import Described, Gone, TableInfo
+from cdc_assets.model.events import Described, Gone
 from cdc_assets.sources.mysql.catalogue import await_ddl, carry_over, same_rows
 from cdc_assets.sources.mysql.catalogue.comparison import with_known_labels
 from cdc_assets.sources.mysql.definition import Name
@@ -23,31 +25,37 @@ _SURVEY_SECONDS = 60.0
 class Tracker:
     def __init__(self, selection: Selection, tables: Iterable[Tracked]) -> None:
         self.selection = selection
-        self.tables = {table.name: table for table in tables}
+        self.tables: dict[Name, Tracked] = {}
+        self._children: dict[Name, set[Name]] = defaultdict(set)
+        self._changed: set[Name] = set()
+        self._displaced: dict[str, Literal["dropped", "unselected"]] = {}
+        """By id: what has become of it, unless it has turned up under another name."""
+        self._doubts: dict[str, str] = {}
+        for table in tables:
+            self.put(table)
+        self._changed.clear()
+        self._told = {
+            t.id: (t, describe(t, self.tables)) for t in self.tables.values() if t.selected
+        }
         self._due = {name for name, table in self.tables.items() if table.adrift}
         self._named: set[Name] = set()
         """By DDL, since the last look."""
         self._look: Look = {}
         self._survey_at = 0.0
-        self._doubts: dict[str, str] = {}
-        self._dropped: set[str] = set()
-        self._told = self._descriptions({})
-        self._has_news = False
 
     @property
     def wants_look(self) -> bool:
         return bool(self._due) or time.monotonic() >= self._survey_at
 
     def children(self, name: Name) -> list[Tracked]:
-        return [
-            table
-            for table in self.tables.values()
-            if any(reference.parent == name for reference in table.definition.references)
-        ]
+        return [self.tables[child] for child in sorted(self._children.get(name, ()))]
+
+    def exists(self, name: Name) -> bool:
+        return name in self.tables or (name not in self._named and bool(self._look.get(name)))
 
     def concerns(self, name: Name) -> bool:
         known = name in self.tables or name in self._look
-        return known or self.selection.selects(name) or bool(self.children(name))
+        return known or self.selection.selects(name) or bool(self._children.get(name))
 
     def within(self, database: str) -> list[Name]:
         return [name for name in {*self.tables, *self._look, *self._due} if name[0] == database]
@@ -59,12 +67,17 @@ class Tracker:
             self._named.add(name)
 
     def put(self, table: Tracked) -> None:
-        self.tables[table.name], self._has_news = table, True
+        self.remove(table.name)
+        self.tables[table.name] = table
+        for reference in table.definition.references:
+            self._children[reference.parent].add(table.name)
 
     def remove(self, name: Name, *, dropped: bool = False) -> Tracked | None:
-        table, self._has_news = self.tables.pop(name, None), True
-        if table and dropped:
-            self._dropped.add(table.id)
+        self._changed.add(name)
+        if table := self.tables.pop(name, None):
+            self._displaced[table.id] = "dropped" if dropped else "unselected"
+            for reference in table.definition.references:
+                self._children[reference.parent].discard(name)
         return table
 
     def doubt(self, name: Name, reason: str) -> None:
@@ -97,8 +110,11 @@ class Tracker:
         adrift = {name for name, table in self.tables.items() if table.adrift}
         self._look, self._due, self._named = self.selection.look(names, adrift), set(), set()
 
-    def reconcile(self) -> None:
-        """Called once the log is read to where it ended after the look."""
+    def reconcile(self, *, last: bool) -> None:
+        """Called once the log is read to where it ended after the look.
+
+        After a batch's `last` look, a new table that is still unsettled is listed as waiting.
+        """
         look, self._look = self._look, {}
         stale = set(self._named)
         while (
@@ -122,31 +138,36 @@ class Tracker:
             if table:
                 self._adopt(table)
             elif name in self.tables:
-                self.remove(name, dropped=True)
+                self._lose(self.tables[name])
+        for name in stale if last else ():
+            if (table := look.get(name)) and table.selected and name not in self.tables:
+                self.put(replace(table, id=uuid.uuid4().hex, adrift="DDL keeps changing it."))
         self._prune()
 
     def news(self, ordinals: Callable[[], int]) -> Iterator[Described | Gone]:
-        if not self._has_news:
-            return
-        told, self._told, self._has_news = self._told, self._descriptions(self._told), False
-        for id_ in told.keys() - self._told.keys():
-            yield Gone(ordinals(), id_, "dropped" if id_ in self._dropped else "unselected")
-        for id_, (table, info) in self._told.items():
-            if told.get(id_) != (table, info) or id_ in self._doubts:
+        # A table's description names its parents.
+        names = self._changed.union(*(self._children.get(name, ()) for name in self._changed))
+        tables = [self.tables[name] for name in sorted(names) if name in self.tables]
+        selected = {table.id: table for table in tables if table.selected}
+        for id_, standing in self._displaced.items():
+            if id_ not in selected and id_ in self._told:
+                del self._told[id_]
+                yield Gone(ordinals(), id_, standing)
+        for id_, table in selected.items():
+            info = describe(table, self.tables)
+            if self._told.get(id_) != (table, info) or id_ in self._doubts:
+                self._told[id_] = table, info
                 memory = MEMORY.dump_python(table, mode="json")
                 yield Described(ordinals(), info, memory, self._doubts.get(id_))
-        self._doubts.clear()
-        self._dropped.clear()
+        self._changed, self._displaced, self._doubts = set(), {}, {}
 
-    def _descriptions(
-        self, told: dict[str, tuple[Tracked, TableInfo]]
-    ) -> dict[str, tuple[Tracked, TableInfo]]:
-        def entry(table: Tracked) -> tuple[Tracked, TableInfo]:
-            old = told.get(table.id)
-            is_current = old and old[0] is table and not table.definition.references
-            return old if old and is_current else (table, describe(table, self.tables))
-
-        return {table.id: entry(table) for table in self.tables.values() if table.selected}
+    def _lose(self, table: Tracked) -> None:
+        """The catalogue lacks it, which it also does once the user may not read it."""
+        if problem := self.selection.denial(table.name):
+            selected = self.selection.selects(table.name)
+            self.put(replace(table, selected=selected, refusal=problem, adrift=None))
+        else:
+            self.remove(table.name, dropped=True)
 
     def _adopt(self, found: Tracked) -> None:
         old = self.tables.get(found.name)
