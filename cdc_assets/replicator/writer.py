@@ -157,8 +157,7 @@ class Writer:
             )
 
         ancestors = relaying_ancestors(self.store, view, table_id)
-        coming = any(is_coming(view.tables[ancestor]) for ancestor in ancestors)
-        return coming and self.store.has_cascades(table_id)
+        return any(is_coming(view.tables[ancestor]) for ancestor in ancestors)
 
     def _workable(self, view: View) -> list[TableRecord]:
         return [

@@ -99,11 +99,6 @@ class Store:
         with self.database.read() as connection:
             return connection.execute(query).first() is not None
 
-    def has_cascades(self, table_id: str) -> bool:
-        query = self._rows(t.staged_files, table_id=table_id).where(t.staged_files.c.cascades > 0)
-        with self.database.read() as connection:
-            return connection.execute(query.limit(1)).first() is not None
-
     def landed_before(self, table_id: str, sequence: int) -> Landed | None:
         """The last step that ends before `sequence`, unless a doubt or a copy has come since."""
         query = self._rows(t.steps, table_id=table_id).where(t.steps.c.version.is_not(None))

@@ -118,9 +118,7 @@ def test_first_copies_of_a_chain_finish_under_deletes(lab, chunks):
     lab.sync()
     chunks.before = {}
     lab.sync()
-    lab.assert_equal()
-    # A grandchild that is written before its parent may need one more.
-    assert (copies(lab)["sale"], max(copies(lab).values()) <= 2) == (1, True)
+    assert_exact_with_one_copy(lab)
 
 
 @pytest.mark.slow
