@@ -1,4 +1,4 @@
-"""Definitions, jobs and sensors, in this process, against a real PostgreSQL."""
+"""Definitions, jobs and sensors, in this process, against real databases."""
 
 import json
 import os
@@ -10,7 +10,6 @@ from contextlib import nullcontext
 from dataclasses import asdict
 
 import dagster as dg
-import psycopg
 import pytest
 from dagster._core.definitions.run_request import InstigatorType
 from dagster._core.remote_origin import (
@@ -36,6 +35,7 @@ from cdc_assets.sensors import runs, tick
 from cdc_assets.state import tables as state_tables
 from cdc_assets.state.lease import Lease
 from tests.support.judge import assert_replica_equal
+from tests.support.sources import database_at
 
 ORDERS = Keys("shop", "public", "orders")
 QUICK = {"ops": {"replicate": {"config": {"idle_seconds": 0.5}}}}
@@ -62,8 +62,7 @@ class Shop:
         self.cursors = {}
 
     def sql(self, statements):
-        with psycopg.connect(self.url) as connection:
-            connection.execute(statements)
+        database_at(self.url).sql(statements)
 
     def stage(self):
         """Learn the tables without Spark."""
@@ -131,13 +130,17 @@ def instance():
 
 
 @pytest.fixture
-def shop(tmp_path, database, instance, engine, monkeypatch):
+def shared_spark(engine, monkeypatch):
     real = Project.engine
 
     def shared_unless_provided(project, *, provide=None):
         return real(project, provide=provide) if provide else nullcontext(engine)
 
     monkeypatch.setattr(Project, "engine", shared_unless_provided)
+
+
+@pytest.fixture
+def shop(tmp_path, database, instance, engine, shared_spark):
     shop = Shop(tmp_path, database, instance, engine)
     shop.sql(
         'CREATE TABLE orders (id int PRIMARY KEY, "unit price" numeric(8, 2));'
@@ -475,3 +478,19 @@ def test_a_tick_ends_when_the_source_never_answers(shop, silent_source, monkeypa
     monkeypatch.setattr(tick, "_PROBE_SECONDS", 1)
     [request] = shop.tick("shop_capture").run_requests
     assert request.tags["cdc_assets/reason"] == "source_failing"
+
+
+def test_mysql_is_sensed_replicated_and_tagged(
+    tmp_path, mysql_database, instance, engine, shared_spark
+):
+    shop = Shop(tmp_path, mysql_database, instance, engine)
+    shop.sql("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)")
+    assert shop.run("shop_microbatch").success
+    shop.assert_equal("orders")
+    assert not shop.tick("shop_changes").run_requests
+
+    shop.sql("DELETE FROM orders")
+    assert shop.tick("shop_changes").run_requests
+    key = Keys("shop", shop.tables()["orders"].schema, "orders").source
+    specs = {spec.key: spec for spec in build_definitions(shop.config).resolve_all_asset_specs()}
+    assert specs[key].kinds == {mysql_database.partition(":")[0]}

@@ -121,11 +121,23 @@ def scenarios(sql):
             [
                 """DELETE FROM towns WHERE id = 1; ALTER TABLE shops DROP FOREIGN KEY in_town;
                 DELETE FROM towns WHERE id = 2;""",
-                f"""SET foreign_key_checks = OFF;
-                ALTER TABLE shops ADD FOREIGN KEY (town) REFERENCES towns (id) {TO_NULL};
-                SET foreign_key_checks = ON; RENAME TABLE towns TO cities;
-                DELETE FROM cities WHERE id = 3;""",
             ],
+        ),
+        Scenario(
+            "cascade_follows_a_renamed_parent",
+            TOWNS_AND_SHOPS,
+            ["RENAME TABLE towns TO cities; DELETE FROM cities WHERE id = 3;"],
+        ),
+        # Its parent may not have been followed until then.
+        Scenario(
+            "foreign_key_is_added",
+            TOWNS_AND_SHOPS + "ALTER TABLE shops DROP FOREIGN KEY in_town;",
+            [
+                f"""ALTER TABLE shops ADD FOREIGN KEY (town) REFERENCES towns (id) {TO_NULL};
+                DELETE FROM towns WHERE id = 3;""",
+                "DELETE FROM towns WHERE id = 1;",
+            ],
+            may_recopy=True,
         ),
         # The log gives the parent's primary key alone, which is not what the child refers to.
         Scenario(

@@ -36,15 +36,23 @@ def scenarios(sql):
             BOOKS,
             [
                 WRITE
-                + """SET time_zone = '-08:00';
-                ALTER TABLE books ADD stock int unsigned NOT NULL DEFAULT 4000000000,
+                + """ALTER TABLE books ADD stock int unsigned NOT NULL DEFAULT 4000000000,
                     ADD fee decimal(3, 1) DEFAULT -0.5, ADD weight float DEFAULT 0.7,
                     ADD lent bool DEFAULT true, ADD flags bit(3) DEFAULT b'101',
                     ADD mark binary(3) DEFAULT 'x', ADD kind enum('a', 'b') DEFAULT 'b',
-                    ADD due date DEFAULT '2030-1-2', ADD wait time(2) DEFAULT '-1:00',
-                    ADD seen timestamp NULL DEFAULT '2020-02-02 20:20:00';
+                    ADD due date DEFAULT '2030-01-02', ADD wait time(2) DEFAULT '01:00:00';
                 ALTER TABLE books ALTER stock SET DEFAULT 1; INSERT INTO books (id) VALUES (4);"""
             ],
+        ),
+        Scenario(
+            "columns_are_added_with_defaults_that_the_server_interprets",
+            BOOKS,
+            [
+                "ALTER TABLE books ADD due date DEFAULT '2030-1-2', ADD wait time DEFAULT '-1:00';",
+                """SET time_zone = '-08:00';
+                ALTER TABLE books ADD seen timestamp NULL DEFAULT '2020-02-02 20:20:00';""",
+            ],
+            may_recopy=True,
         ),
         Scenario(
             "columns_are_added_with_implicit_defaults",
