@@ -40,6 +40,8 @@ class Capture:
         self._offset: Offset | None = None
         self._start_goal: Offset | None = None
         self._goal: Offset | None = None
+        self._rewinds = 0
+        """How often a reset or a failover has left the log's end short of our goal."""
         self._log: Log | None = None
         self._progress = threading.Condition()
         self._stopping = threading.Event()
@@ -60,13 +62,17 @@ class Capture:
 
     def catch_up(self) -> None:
         """Return once every commit that is visible now has been staged."""
-        goal = self.replicator.source.log_end()
+        rewinds, goal = self._rewinds, self.replicator.source.log_end()
         with self._progress:
-            self._aim_at(goal)
-            while not self._has(goal):
+            if rewinds == self._rewinds:
+                self._aim_at(goal)
+            while rewinds == self._rewinds:
+                if self._has(goal):
+                    return
                 if self.error or self._stopping.is_set():
                     raise self.error or stopped()
                 self._progress.wait(0.5)
+        self.catch_up()
 
     def _main(self) -> None:
         try:
@@ -114,10 +120,7 @@ class Capture:
         source, store = self.replicator.source, self.replicator.store
         remove_uncommitted(self.replicator, self.lease)
         with source.open_log(store.bookmark(), partial(remember_source, self.lease)) as self._log:
-            if self._start_goal is None:
-                self._start_goal = source.log_end()
-                with self._progress:
-                    self._aim_at(self._start_goal)
+            start_goal = self._renew_goals()
             while not self._stopping.is_set():
                 end = stage_batch(
                     self.replicator, self.lease, self._log, self._open_goal, self.on_rows
@@ -127,11 +130,26 @@ class Capture:
                     self._progress.notify_all()
                 if end.ordinals:
                     self.last_event_at = time.monotonic()
-                arrived = self.caught_up_at is None and self._has(self._start_goal)
+                arrived = self.caught_up_at is None and self._has(start_goal)
                 if arrived:
                     self.caught_up_at = store.view().replicator.last_sequence
                 if end.ordinals or arrived:
                     self.on_progress()
+
+    def _renew_goals(self) -> Offset:
+        """Give up the places that the log, as it is now opened, will never reach."""
+        source = self.replicator.source
+        known = [place for place in (self._goal, self._offset) if place]
+        end = source.log_end()
+        with self._progress:
+            if not all(source.reached(end, place) for place in known):
+                self._start_goal = self._goal = self._offset = None
+                self._rewinds += 1
+                self._progress.notify_all()
+            if self._start_goal is None:
+                self._start_goal = end
+                self._aim_at(end)
+            return self._start_goal
 
     def _aim_at(self, goal: Offset) -> None:
         if self._goal is None or self.replicator.source.reached(goal, self._goal):

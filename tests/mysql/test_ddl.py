@@ -372,7 +372,6 @@ def test_what_the_server_logs_for_other_objects_touches_no_table(bench):
         f"GRANT SELECT ON t TO {database}",
         f"DROP USER {database}",
         "ANALYZE TABLE t",
-        "OPTIMIZE TABLE t",
         "FLUSH TABLES t",
     ):
         assert bench.effects(sql) == [], sql

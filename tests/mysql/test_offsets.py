@@ -9,6 +9,7 @@ import pytest
 
 from cdc_assets.machine.mysql import ThrowawayMySql
 from cdc_assets.sources.mysql.gtids import MySqlGtids
+from cdc_assets.sources.mysql.log import MySqlLog
 from cdc_assets.sources.mysql.offsets import Position
 from tests.support.captured import Captured
 from tests.support.lab import eventually
@@ -167,7 +168,7 @@ def test_a_promoted_replica_is_followed_unless_it_lacks_what_we_hold(flavour, tm
         assert lab.doubted() == {"t"}
 
 
-def test_a_reset_under_a_live_stream_is_noticed(tmp_path, engine):
+def test_a_reset_under_a_live_stream_is_noticed(tmp_path, engine, monkeypatch):
     with ThrowawayMySql() as server:
         lab = begun(server, tmp_path, engine)
         with lab.following():
@@ -176,6 +177,19 @@ def test_a_reset_under_a_live_stream_is_noticed(tmp_path, engine):
             reset(lab)
             lab.sql("INSERT INTO t VALUES (2, '')")
             eventually(lab.doubted, "the table is in doubt")
+
+        read = MySqlLog.read
+
+        def reset_first(*arguments):
+            monkeypatch.undo()
+            reset(lab)
+            return read(*arguments)
+
+        # This sync's goal is in the log that goes.
+        lab.sql("FLUSH BINARY LOGS; INSERT INTO t VALUES (3, '')")
+        monkeypatch.setattr(MySqlLog, "read", reset_first)
+        lab.sync()
+        assert lab.doubted() == {"t"}
 
 
 def test_changes_that_the_log_admits_to_lacking_copy_the_tables_once(tmp_path, engine):

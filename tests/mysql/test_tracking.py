@@ -107,3 +107,38 @@ def test_another_databases_statements_doubt_nothing(limited, mysql_server):
     limited.sync()
 
     assert not limited.doubted()
+
+
+def test_a_grandchild_is_doubted_with_the_table_that_relays_to_it(lab):
+    lab.sql("""
+        CREATE TABLE h (id int PRIMARY KEY);
+        CREATE TABLE p (
+            id int PRIMARY KEY, a int, b int, twice int AS (id * 2),
+            FOREIGN KEY (a) REFERENCES t (id) ON DELETE CASCADE,
+            FOREIGN KEY (b) REFERENCES h (id) ON DELETE SET NULL
+        );
+        CREATE TABLE c (id int PRIMARY KEY, FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE);
+        INSERT INTO t VALUES (1, ''); INSERT INTO h VALUES (1)
+    """)
+    lab.sync()
+    lab.doubted()
+    lab.sql("DELETE FROM t; DELETE FROM h")
+    lab.sync()
+
+    assert lab.doubted() == {"p", "c"}
+
+
+def test_a_rebuild_that_can_change_values_is_doubted(lab):
+    lab.sql("""
+        CREATE TABLE dated (d date, words text, FULLTEXT (words));
+        CREATE TABLE zoned (n int, d datetime AS (from_unixtime(n)) STORED)
+    """)
+    lab.sync()
+    lab.doubted()
+    lab.sql("OPTIMIZE TABLE t, dated; ALTER TABLE zoned FORCE")
+    lab.sync()
+    assert lab.doubted() == {"zoned"}
+
+    lab.sql("SET sql_mode = ''; OPTIMIZE TABLE t, dated")
+    lab.sync()
+    assert lab.doubted() == {"dated"}

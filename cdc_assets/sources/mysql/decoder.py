@@ -92,7 +92,12 @@ class Decoder:
     def flush(self) -> Iterator[Event]:
         """Rows go first: they are in the schema that was last described."""
         self._decode()
-        tables = self.tracker.tables.values() if self._rows or self._cascades else ()
+        tables = list(self.tracker.tables.values()) if self._rows or self._cascades else []
+        for table in tables:
+            # Its cascades are about to be dropped, and its children's are replayed from them.
+            if table.id in self._cascades and not table.flowing:
+                self.tracker.doubt_descendants(table.name)
+        tables = [self.tracker.tables[table.name] for table in tables]
         flowing = {table.id for table in tables if table.flowing}
         for kind, held in ((Rows, self._rows), (Cascades, self._cascades)):
             while held:

@@ -61,5 +61,5 @@ def _check_copying(alter: Alter, table: Definition) -> None:
     kinds = {field.kind for field in table.fields if not field.hidden}
     if kinds & {"date", "datetime"} and not is_strict(table, alter.dialect):
         raise doubt("It was altered outside strict mode, which can turn invalid dates into zeros.")
-    if "timestamp" in kinds and any(field.generated == "stored" for field in table.fields):
+    if any(field.generated == "stored" for field in table.fields):
         raise doubt("A generated column may have been computed again in another time zone.")

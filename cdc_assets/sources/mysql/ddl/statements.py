@@ -26,7 +26,7 @@ _OTHER_OBJECTS = (
     *("LOGFILE GROUP", "RESOURCE GROUP", "SPATIAL REFERENCE", "LIBRARY"),
 )
 _HARMLESS = (
-    *("GRANT", "REVOKE", "FLUSH", "OPTIMIZE", "INSTALL", "UNINSTALL", "RENAME USER"),
+    *("GRANT", "REVOKE", "FLUSH", "INSTALL", "UNINSTALL", "RENAME USER"),
     *("SET PASSWORD", "SET DEFAULT ROLE", "DELETE HISTORY FROM", "REPAIR VIEW"),
     # Not ANALYZE alone: MariaDB's ANALYZE UPDATE carries out the update.
     *(f"ANALYZE {word}" for word in (*_TABLE, "LOCAL", "NO_WRITE_TO_BINLOG")),
@@ -63,7 +63,7 @@ def parse(sql: str, database: str | None, sql_mode: int, mariadb: bool) -> list[
 def _statement(cursor: Cursor, dialect: Dialect) -> list[Effect] | None:
     if cursor.done or cursor.take(*_HARMLESS):
         return []
-    match cursor.take("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR"):
+    match cursor.take("CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "REPAIR", "OPTIMIZE"):
         case "CREATE":
             return _create(cursor, dialect)
         case "ALTER":
@@ -83,6 +83,11 @@ def _statement(cursor: Cursor, dialect: Dialect) -> list[Effect] | None:
             cursor.take("NO_WRITE_TO_BINLOG", "LOCAL")
             cursor.expect(*_TABLE)
             return [Doubt(item.table(), "It was repaired.") for item in cursor.items()]
+        case "OPTIMIZE":
+            cursor.take("NO_WRITE_TO_BINLOG", "LOCAL")
+            cursor.expect(*_TABLE)
+            # It can rebuild a table, as any ALTER can.
+            return [Alter(item.table(), (Harmless(),), dialect) for item in cursor.items()]
     write = written(cursor)
     return [write] if write else None
 
