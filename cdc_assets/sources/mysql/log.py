@@ -43,7 +43,8 @@ class MySqlLog:
         self._stored = Memory.of(bookmark)
         memory = self._stored or Memory(self._generation)
         tables = [*memory.unselected, *map(MEMORY.validate_python, bookmark.tables.values())]
-        self._tracker = Tracker(Selection(connection, server.database, replicator.tables), tables)
+        selection = Selection(connection, server.database, replicator.tables)
+        self._tracker = Tracker(selection, tables, memory.retired)
         self._decoder = Decoder(self._tracker, Charsets(server))
         self._prepared = Prepared(server, memory.prepared)
         self._last_commit: float | None = None
@@ -137,6 +138,7 @@ class MySqlLog:
 
     def _changed_memory(self) -> object:
         unselected = tuple(table for table in self._tracker.tables.values() if not table.selected)
-        memory = Memory(self._generation, self._feed.born, unselected, dict(self._prepared.waiting))
+        prepared, retired = dict(self._prepared.waiting), tuple(self._tracker.retired.items())
+        memory = Memory(self._generation, self._feed.born, unselected, prepared, retired)
         stored, self._stored = self._stored, memory
         return None if memory == stored else memory.dumped()

@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Bookmark
+from cdc_assets.sources.mysql.definition import Name
 from cdc_assets.sources.mysql.prepared import Whereabouts
 from cdc_assets.sources.mysql.tracked import Tracked
 
@@ -20,6 +21,7 @@ class Memory:
     """When the offset's file was made. None: only the offset's GTIDs count, if it has any."""
     unselected: tuple[Tracked, ...] = ()
     prepared: dict[str, Whereabouts] = field(default_factory=dict)
+    retired: tuple[tuple[Name, str], ...] = ()
 
     @staticmethod
     def of(bookmark: Bookmark) -> "Memory | None":

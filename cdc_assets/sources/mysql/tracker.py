@@ -23,8 +23,12 @@ _SURVEY_SECONDS = 60.0
 
 
 class Tracker:
-    def __init__(self, selection: Selection, tables: Iterable[Tracked]) -> None:
+    def __init__(
+        self, selection: Selection, tables: Iterable[Tracked], retired: Iterable[tuple[Name, str]]
+    ) -> None:
         self.selection = selection
+        self.retired = dict(retired)
+        """The ids of tables that have left the selection. One that returns finds its replica."""
         self.tables: dict[Name, Tracked] = {}
         self._children: dict[Name, set[Name]] = defaultdict(set)
         self._changed: set[Name] = set()
@@ -173,7 +177,7 @@ class Tracker:
         old = self.tables.get(found.name)
         doubt: str | None = "The log does not have its earlier rows."
         if old is None:
-            new = replace(found, id=uuid.uuid4().hex)
+            new = replace(found, id=self.retired.pop(found.name, None) or uuid.uuid4().hex)
         else:
             new = replace(found, id=old.id, definition=carry_over(old.definition, found.definition))
             if not same_rows(old.definition, new.definition):
@@ -198,6 +202,8 @@ class Tracker:
                     needed.add(reference.parent)
                     todo.append(self.tables[reference.parent])
         for name in self.tables.keys() - needed:
+            if (id_ := self.tables[name].id) in self._told:
+                self.retired[name] = id_
             self.remove(name)
 
 
