@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.scenarios import mysql, scenarios_for
+from tests.scenarios import mysql, postgres, scenarios_for
 from tests.support.scenario_run import SYNC_POINTS, play
 from tests.support.sources import KINDS
 
@@ -19,7 +19,10 @@ def cases():
             for scenario in scenarios_for(kind.dialect):
                 if name in scenario.not_on:
                     continue
-                quick = name == "postgres" or (name == "mysql" and scenario.name in mysql.QUICK)
+                quick = {
+                    "postgres": scenario.name not in postgres.SLOW,
+                    "mysql": scenario.name in mysql.QUICK,
+                }.get(name)
                 marks = () if quick and mode == "stepwise" else pytest.mark.slow
                 label = f"{name}-{mode}-{scenario.name}"
                 yield pytest.param(name, mode, scenario, id=label, marks=marks)

@@ -131,7 +131,7 @@ def test_a_grandchild_is_doubted_with_the_table_that_relays_to_it(lab):
 def test_a_rebuild_that_can_change_values_is_doubted(lab):
     lab.sql("""
         CREATE TABLE dated (d date, words text, FULLTEXT (words));
-        CREATE TABLE zoned (n int, d datetime AS (from_unixtime(n)) STORED)
+        CREATE TABLE zoned (at timestamp NULL, d date AS (date(at)) STORED)
     """)
     lab.sync()
     lab.doubted()
