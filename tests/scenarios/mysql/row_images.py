@@ -29,10 +29,15 @@ UPDATE settings SET doc = json_remove(doc, '$.tabs[1]', '$."a b"');
 
 
 def scenarios(sql):
+    # MariaDB logs a REPLACE as it does such an update, though that resets the other columns.
+    unclear = sql is not MYSQL
     found = [
-        Scenario("minimal_images_leave_columns_out", PAGES, [MINIMAL + EDITS]),
+        Scenario("minimal_images_leave_columns_out", PAGES, [MINIMAL + EDITS], may_recopy=unclear),
         Scenario(
-            "noblob_images_leave_blobs_out", PAGES, ["SET binlog_row_image = NOBLOB;" + EDITS]
+            "noblob_images_leave_blobs_out",
+            PAGES,
+            ["SET binlog_row_image = NOBLOB;" + EDITS],
+            may_recopy=unclear,
         ),
         Scenario(
             "minimal_images_of_a_keyless_table",
