@@ -182,6 +182,7 @@ def test_a_copy_after_a_lost_position_writes_only_the_differences(lab):
 def test_other_tables_go_on_during_a_copy(lab, chunks):
     lab.sql("CREATE TABLE small (id int PRIMARY KEY)")
     lab.sync()
+    chunks.read.clear()
     release = threading.Event()
     chunks.before[2] = release.wait
     fill(lab, "keyed")
