@@ -177,7 +177,7 @@ class Tracker:
         old = self.tables.get(found.name)
         doubt: str | None = "The log does not have its earlier rows."
         if old is None:
-            new = replace(found, id=self.retired.pop(found.name, None) or uuid.uuid4().hex)
+            new = replace(found, id=self.retired.pop(found.name, uuid.uuid4().hex))
         else:
             new = replace(found, id=old.id, definition=carry_over(old.definition, found.definition))
             if not same_rows(old.definition, new.definition):
