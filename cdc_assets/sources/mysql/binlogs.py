@@ -7,9 +7,13 @@ LAST_POSITION = 2**32 - 1
 """A file can outgrow this. All its later positions share one place, so none is an exact point."""
 
 
-def log_end(connection: Connection) -> tuple[str, int]:
+def status_statement(connection: Connection) -> str:
     renamed = not is_mariadb(connection) and version(connection) >= (8, 2)
-    found = rows(connection, "SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS")
+    return "SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS"
+
+
+def log_end(connection: Connection) -> tuple[str, int]:
+    found = rows(connection, status_statement(connection))
     if not found:
         raise CdcError(
             "no_binlog", "The server keeps no binary log.", "Set `log_bin`, and restart it."
@@ -22,6 +26,10 @@ def log_files(connection: Connection) -> list[tuple[str, int]]:
     return [(name, int(size)) for name, size, *_ in rows(connection, "SHOW BINARY LOGS")]
 
 
+def file_number(file: str) -> int:
+    return int(file.rpartition(".")[2])
+
+
 def place(file: str, position: int) -> int:
     """A transaction's id is the place of its start, so a view of all before is a `Watermark`."""
-    return int(file.rpartition(".")[2]) << 32 | min(position, LAST_POSITION)
+    return file_number(file) << 32 | min(position, LAST_POSITION)

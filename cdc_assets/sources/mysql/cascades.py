@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cdc_assets.model.events import BEFORE, DELETE, UPDATE
+from cdc_assets.sources.arrays import as_mask
 from cdc_assets.sources.mysql.definition import Field, Name, Reference
 from cdc_assets.sources.mysql.rows import Decoded
 from cdc_assets.sources.mysql.tracked import Tracked, referred_to
@@ -119,11 +120,11 @@ def _sets_off(link: Link, rows: Decoded) -> tuple[Mask, Mask]:
             absent &= ~_valid(old, count)
             changed |= _valid(old, count) != _valid(new, count)
             if old is not None and new is not None:
-                changed |= _true(pc.not_equal(old, new))
+                changed |= as_mask(pc.not_equal(old, new))
         changed |= missing & ~_left_out(rows, field.id)
         unknown |= missing
         null |= absent & ~missing
-    applies = _true(pc.equal(rows.columns["_operation"], link.operation)) & ~null
+    applies = as_mask(pc.equal(rows.columns["_operation"], link.operation)) & ~null
     return applies & (changed | (link.operation == DELETE or link.referred is None)), unknown
 
 
@@ -140,14 +141,9 @@ def _left_out(rows: Decoded, id_: int) -> Mask:
     mask = np.zeros(len(rows.event), np.bool_)
     if (lists := rows.columns.get("_left_out")) is not None:
         owners = pc.list_parent_indices(lists).to_numpy()
-        mask[owners[_true(pc.equal(pc.list_flatten(lists), id_))]] = True
+        mask[owners[as_mask(pc.equal(pc.list_flatten(lists), id_))]] = True
     return mask
 
 
 def _valid(values: pa.Array | None, count: int) -> Mask:
-    return np.zeros(count, np.bool_) if values is None else _true(values.is_valid())
-
-
-def _true(condition: pa.BooleanArray) -> Mask:
-    mask: Mask = pc.fill_null(condition, False).to_numpy(zero_copy_only=False)
-    return mask
+    return np.zeros(count, np.bool_) if values is None else as_mask(values.is_valid())

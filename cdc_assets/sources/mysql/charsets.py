@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cdc_assets.sources.arrays import offsets_and_bytes
 from cdc_assets.sources.mysql.connection import Server, is_mariadb, one, rows
 from cdc_assets.sources.mysql.values.characters import MULTIBYTE, PAGE, SINGLE_BYTE
-from cdc_assets.sources.mysql.values.spans import Numbers, offsets_and_bytes, require
+from cdc_assets.sources.mysql.values.spans import Numbers, require
 from cdc_assets.sources.mysql.values.unicode import UNITS, from_code_points, from_units, valid_text
 
 __all__ = ["Charsets", "valid_text", "widest"]

@@ -4,10 +4,10 @@ from contextlib import closing
 from dataclasses import replace
 
 from cdc_assets.model.errors import CdcError
-from cdc_assets.sources.mysql.binlogs import LAST_POSITION, log_files
+from cdc_assets.sources.mysql.binlogs import LAST_POSITION, file_number, log_files
 from cdc_assets.sources.mysql.connection import Connection, Server, is_mariadb, one
 from cdc_assets.sources.mysql.gtids import executed
-from cdc_assets.sources.mysql.offsets import Position, file_number
+from cdc_assets.sources.mysql.offsets import Position
 from cdc_assets.sources.mysql.reader import Reader
 from cdc_assets.sources.mysql.stream import FIRST_POSITION, Stream, UnreadableLogError
 from cdc_assets.sources.mysql.visibility import settle

@@ -5,7 +5,7 @@ from typing import Self
 
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.events import Offset
-from cdc_assets.sources.mysql.binlogs import log_end
+from cdc_assets.sources.mysql.binlogs import file_number, log_end
 from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one
 from cdc_assets.sources.mysql.gtids import Gtids, MariaDbGtids, MySqlGtids, executed
 
@@ -58,7 +58,3 @@ class Position:
     def __str__(self) -> Offset:
         gtids = "" if self.gtids is None else f" gtids={self.gtids}"
         return f"{self.file}:{self.position} server={self.server}{gtids}"
-
-
-def file_number(file: str) -> int:
-    return int(file.rpartition(".")[2])

@@ -8,9 +8,10 @@ from zlib import crc32
 
 from cdc_assets.model.errors import CdcError
 from cdc_assets.sources.mysql import events as e
+from cdc_assets.sources.mysql.binlogs import file_number
 from cdc_assets.sources.mysql.events import BODY
 from cdc_assets.sources.mysql.gtids import Gtid, MariaDbGtids, MySqlGtids
-from cdc_assets.sources.mysql.offsets import Position, file_number
+from cdc_assets.sources.mysql.offsets import Position
 from cdc_assets.sources.mysql.table_map import TableMap, parse_table_map
 from cdc_assets.sources.mysql.transactions import Change, Transaction
 

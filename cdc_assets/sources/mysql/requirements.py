@@ -5,6 +5,7 @@ import re
 import pymysql
 
 from cdc_assets.model.errors import Problem
+from cdc_assets.sources.mysql.binlogs import status_statement
 from cdc_assets.sources.mysql.catalogue.tables import Row, folds_names
 from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one, quote, rows, version
 from cdc_assets.sources.mysql.failures import DENIED, number_of
@@ -36,7 +37,7 @@ def account(connection: Connection) -> str:
 
 def filter_problem(connection: Connection, database: str) -> Problem | None:
     """If the server keeps that database out of its log."""
-    status = _log_status(connection)
+    status = _if_allowed(connection, status_statement(connection))
     if not status:
         return None
     spelled = str.lower if folds_names(connection) else str
@@ -71,7 +72,7 @@ def _log_problems(connection: Connection) -> list[Problem]:
 
 def _grant_problem(connection: Connection) -> Problem | None:
     missing = [] if _may_replicate(connection) else ["REPLICATION SLAVE"]
-    if _log_status(connection) is None:
+    if _if_allowed(connection, status_statement(connection)) is None:
         missing.append("BINLOG MONITOR" if is_mariadb(connection) else "REPLICATION CLIENT")
     if not missing:
         return None
@@ -125,11 +126,6 @@ def _database_problem(connection: Connection, database: str) -> Problem | None:
         f"The user {user} has no permission to read the database {database}, if it exists.",
         f"GRANT SELECT ON {quote(database)}.* TO {user};",
     )
-
-
-def _log_status(connection: Connection) -> list[Row] | None:
-    renamed = not is_mariadb(connection) and version(connection) >= (8, 2)
-    return _if_allowed(connection, "SHOW BINARY LOG STATUS" if renamed else "SHOW MASTER STATUS")
 
 
 def _if_allowed(connection: Connection, sql: str) -> list[Row] | None:

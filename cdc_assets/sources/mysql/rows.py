@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import BEFORE, DELETE, INSERT, UPDATE
+from cdc_assets.sources.arrays import id_lists
 from cdc_assets.sources.mysql.charsets import Charsets
 from cdc_assets.sources.mysql.definition import Definition
 from cdc_assets.sources.mysql.images import Images, RowKind, Values
@@ -20,7 +21,7 @@ from cdc_assets.sources.mysql.values import cells
 from cdc_assets.sources.mysql.values.binary_json import parse
 from cdc_assets.sources.mysql.values.json_diffs import patched
 from cdc_assets.sources.mysql.values.labels import UnknownLabelError
-from cdc_assets.sources.mysql.values.spans import Mask, Numbers, Spans, offsets_of, require, spread
+from cdc_assets.sources.mysql.values.spans import Mask, Numbers, Spans, require, spread
 from cdc_assets.sources.mysql.versioning import current_images
 
 __all__ = ["Decoded", "RowKind", "decode_rows"]
@@ -84,7 +85,7 @@ def decode_rows(
             if not slot.field.hidden and (suspects & ~given[slot.field.id]).any():
                 raise _not_logged("left_out_by_replace", slot)
 
-    head = _head(kept.had, kept.has) | ({"_left_out": _id_lists(left_out)} if left_out else {})
+    head = _head(kept.had, kept.has) | ({"_left_out": id_lists(left_out)} if left_out else {})
     found = {name: cell for name, cell in found.items() if cell.null_count < len(cell)}
     return Decoded(head | found, images.event[had | has], unknown_before)
 
@@ -194,14 +195,6 @@ def _with_default(slot: Slot, found: dict[str, pa.Array], where: Mask) -> dict[s
         for name, value in constants.items()
         if value.is_valid
     }
-
-
-def _id_lists(masks: dict[int, Mask]) -> pa.ListArray:
-    matrix = np.column_stack(list(masks.values()))
-    ids = np.broadcast_to(np.array(list(masks), np.int32), matrix.shape)[matrix]
-    counts = matrix.sum(axis=1)
-    offsets = offsets_of(counts).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, ids, mask=pa.array(counts == 0))
 
 
 def _not_logged(code: str, slot: Slot) -> InDoubtError:

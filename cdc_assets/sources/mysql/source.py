@@ -12,10 +12,10 @@ from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment, Bookmark, Capabilities, Log, Probe, Snapshot
 from cdc_assets.sources.mysql import collations
-from cdc_assets.sources.mysql.binlogs import log_files
+from cdc_assets.sources.mysql.binlogs import file_number, log_files
 from cdc_assets.sources.mysql.config import MySqlConfig
 from cdc_assets.sources.mysql.connection import Server
-from cdc_assets.sources.mysql.offsets import Position, file_number
+from cdc_assets.sources.mysql.offsets import Position
 from cdc_assets.sources.mysql.requirements import unmet_requirements
 from cdc_assets.sources.mysql.visibility import settle
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pymysql
 
 from cdc_assets.model.errors import TransientError
-from cdc_assets.sources.mysql.binlogs import log_end, place
+from cdc_assets.sources.mysql.binlogs import file_number, log_end
 from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one, rows
 from cdc_assets.sources.mysql.failures import DENIED, number_of
 
@@ -65,7 +65,7 @@ def _by_position(connection: Connection) -> Callable[[], bool]:
 
 
 def _order(file: str, position: int) -> tuple[int, int]:
-    return place(file, 0), position
+    return file_number(file), position
 
 
 def _by_owners(connection: Connection) -> Callable[[], bool]:

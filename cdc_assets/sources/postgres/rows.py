@@ -1,12 +1,12 @@
 """Turns the row messages of one relation into the columns of staged events."""
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdc_assets.model import events
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column
+from cdc_assets.sources.arrays import id_lists
 from cdc_assets.sources.postgres.layout import Layout
 from cdc_assets.sources.postgres.messages import DELETE, INSERT, UPDATE, Mask, Relation
 from cdc_assets.sources.postgres.tracked import Tracked
@@ -54,16 +54,8 @@ def decode_rows(
     codes = (kinds == UPDATE) + 2 * (kinds == DELETE)
     head = {"_operation": _OPERATIONS.take(codes), "_has_before": pa.array(has_before)}
     if left_out:
-        head["_left_out"] = _id_lists(left_out)
+        head["_left_out"] = id_lists(left_out)
     return head | {name: cell for name, cell in cells.items() if cell.null_count < len(cell)}
-
-
-def _id_lists(masks: dict[int, Mask]) -> pa.ListArray:
-    matrix = np.column_stack(list(masks.values()))
-    ids = np.array(list(masks), np.int32)[np.nonzero(matrix)[1]]
-    counts = matrix.sum(axis=1)
-    offsets = np.concatenate(([0], np.cumsum(counts))).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, ids, mask=pa.array(counts == 0))
 
 
 def _check_labels(tracked: Tracked, column: Column, text: pa.StringArray) -> None:

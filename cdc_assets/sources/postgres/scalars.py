@@ -6,15 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdc_assets.sources.postgres.buffers import (
-    Decoded,
-    as_mask,
-    not_null,
-    offsets_and_bytes,
-    rebuilt,
-    require,
-    without,
-)
+from cdc_assets.sources.arrays import as_mask, offsets_and_bytes
+from cdc_assets.sources.postgres.buffers import Decoded, not_null, rebuilt, require, without
 from cdc_assets.sources.postgres.moments import decode_moments
 
 _DIGITS_IN_128_BITS = 38

@@ -79,15 +79,6 @@ class Spans:
         return [self.data[start:end] for start, end in bounds]
 
 
-def offsets_and_bytes(values: pa.Array) -> tuple[NDArray[np.int32], Bytes]:
-    """Value `i` is `bytes[offsets[i] : offsets[i + 1]]`. The offsets start at 0."""
-    if len(values) == 0:
-        return np.zeros(1, np.int32), np.zeros(0, np.uint8)
-    _, offset_buffer, data = values.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, len(values) + 1, 4 * values.offset)
-    return offsets - offsets[0], np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-
-
 def offsets_of(lengths: NDArray[Any]) -> Numbers:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
