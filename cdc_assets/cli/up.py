@@ -25,7 +25,7 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
             return 1
     if host not in _LOOPBACK:
         note(f"Dagster's UI has no login: whoever can reach {host} can start and stop runs.")
-    folder, home = project.config.state / "dagster", os.environ.get("DAGSTER_HOME")
+    folder, home = project.config.local / "dagster", os.environ.get("DAGSTER_HOME")
     note("Starting Dagster…")
     with (
         interruptible(),

@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     SecretStr,
     ValidationInfo,
     field_validator,
@@ -19,10 +20,12 @@ from pydantic import (
 )
 
 from cdc_assets.model.errors import ConfigError
+from cdc_assets.model.passwords import PasswordCommand
 from cdc_assets.model.plugins import Role, plugin, scheme_of
 
 TARGET_NAME = "replica"
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_]{0,62}"
+OBJECT_STORES = ("s3", "gs", "abfss")
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _BYTES = {"b": 1, "kb": 2**10, "mb": 2**20, "gb": 2**30}
@@ -42,12 +45,49 @@ def resolve_folder(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or not str(value):
         raise ValueError("expected a folder")
     if scheme_of(str(value)) != "file":
-        raise ValueError("a URL is not built yet; give a folder")
+        raise ValueError("expected a folder, not a URL")
     try:
         path = Path(str(value).removeprefix("file://")).expanduser()
     except RuntimeError:
         raise ValueError("its ~ names no user's home folder") from None
     return Path((info.context or {}).get("folder", "."), path).resolve()
+
+
+def resolve_place(value: Any, info: ValidationInfo) -> Path | str:
+    """A folder, or an object store's URL with no slash at its end."""
+    if not isinstance(value, str) or scheme_of(value) == "file":
+        return resolve_folder(value, info)
+    if scheme_of(value) not in OBJECT_STORES:
+        raise ValueError("expected a folder, or a URL that starts with s3://, gs:// or abfss://")
+    return value.rstrip("/")
+
+
+def _resolve_state(value: Any, info: ValidationInfo) -> Path | SecretStr:
+    if not isinstance(value, str) or "://" not in value or value.startswith("file://"):
+        return resolve_folder(value, info)
+    if not re.match(r"(postgres|postgresql(\+psycopg2?)?|sqlite)://", value):
+        raise ValueError("expected a folder, or a URL that starts with postgresql:// or sqlite://")
+    return SecretStr(value)
+
+
+def _cron(expression: str) -> str:
+    from croniter import croniter
+
+    if len(expression.split()) not in (1, 5) or not croniter.is_valid(expression, strict=True):
+        raise ValueError('expected a cron expression of five fields, such as "0 3 * * *"')
+    return expression
+
+
+def _web_address(url: SecretStr) -> SecretStr:
+    if not re.match(r"https?://[^/\s]", url.get_secret_value()):
+        raise ValueError("expected a URL that starts with https:// or http://")
+    return url
+
+
+def _full_name(name: str) -> str:
+    if not re.fullmatch(r"[^.]+\..+", name):
+        raise ValueError(f"expected schema.table, such as public.{name}")
+    return name
 
 
 def _resolve_file(value: Any, info: ValidationInfo) -> Path:
@@ -71,6 +111,7 @@ Bytes = Annotated[int, BeforeValidator(lambda v: int(_quantity(v, _BYTES, "256MB
 Folder = Annotated[Path, BeforeValidator(resolve_folder)]
 File = Annotated[Path, BeforeValidator(_resolve_file)]
 Glob = Annotated[str, AfterValidator(_glob)]
+Cron = Annotated[str, AfterValidator(_cron)]
 
 
 class KeysError(ValueError):
@@ -111,35 +152,53 @@ class TlsConfig(Section):
 
 
 class SourceConfig(Section):
-    planned = ("password_command", "manage", "copy_url", "on_lost_position", "signal_table")
-
     url: SecretStr
     password: SecretStr | None = None
+    password_command: SecretStr | tuple[SecretStr, ...] | None = None
     tls: TlsConfig = TlsConfig()
+    manage: bool = True
+    copy_url: SecretStr | None = None
+    on_lost_position: Literal["repair", "hold"] = "repair"
+    signal_table: Annotated[str, AfterValidator(_full_name)] | None = None
+    _folder: Path | None = None
+
+    @model_validator(mode="after")
+    def _one_password(self, info: ValidationInfo) -> Self:
+        if self.password and self.password_command:
+            raise ValueError("give `password` or `password_command`, not both")
+        if info.context and "folder" in info.context:
+            self._folder = Path(info.context["folder"]).resolve()
+        return self
+
+    @property
+    def command(self) -> PasswordCommand | None:
+        return (
+            PasswordCommand(self.password_command, self._folder) if self.password_command else None
+        )
 
 
 class TargetConfig(Section):
-    planned = ("catalog", "delta")
-
     url: str
 
 
 class TableOptions(Section):
     planned = (
         *("mode", "target_name", "exclude_columns", "include_columns", "mask", "types", "where"),
-        *("cluster_by", "partition_by", "on_bad_value", "on_schema_change", "on_truncate"),
-        "on_drop",
+        *("cluster_by", "partition_by", "on_bad_value"),
     )
 
     chunk_by: str | None = None
+    on_schema_change: Literal["apply", "hold"] = "apply"
+    on_truncate: Literal["apply", "hold"] = "apply"
+    on_drop: Literal["drop", "keep"] = "drop"
 
 
 class TablesConfig(Section):
-    planned = ("new_tables",)
-
     include: tuple[Glob, ...] = ("*.*",)
     exclude: tuple[Glob, ...] = ()
+    new_tables: Literal["replicate", "hold"] = "replicate"
     options: dict[Glob, TableOptions] = {}
+    _signal_table: str | None = None
 
     def options_of(self, schema_name: str, name: str) -> TableOptions:
         """A later match overrides the keys that it sets."""
@@ -150,6 +209,13 @@ class TablesConfig(Section):
         return chosen
 
     def selects(self, schema_name: str, name: str) -> bool:
+        """Whether the source must give the table's changes."""
+        return self.replicates(schema_name, name) or self.is_signal_table(schema_name, name)
+
+    def is_signal_table(self, schema_name: str, name: str) -> bool:
+        return f"{schema_name}.{name}" == self._signal_table
+
+    def replicates(self, schema_name: str, name: str) -> bool:
         def matches(globs: tuple[str, ...]) -> bool:
             return any(fnmatchcase(f"{schema_name}.{name}", glob) for glob in globs)
 
@@ -163,18 +229,44 @@ class BatchConfig(Section):
 
 
 class CopyConfig(Section):
-    planned = ("max_rows_per_second",)
-
-    mode: Literal["initial"] = "initial"
+    mode: Literal["initial", "only", "never"] = "initial"
     chunk_rows: int = Field(default=500_000, gt=0)
     parallelism: int | None = Field(default=None, gt=0)
+    max_rows_per_second: float | None = Field(default=None, gt=0)
 
-    @field_validator("mode", mode="before")
+
+class SloConfig(Section):
+    lag: Seconds = Field(default=300.0, gt=0)
+    percent: float = Field(default=99.0, gt=0, le=100)
+    window: Seconds = Field(default=86400.0, gt=0)
+
+
+class RetryConfig(Section):
+    seconds: Seconds | Literal["forever"] = Field(default=900.0, alias="for")
+
+    @field_validator("seconds", mode="wrap")
     @classmethod
-    def _built_modes(cls, mode: Any) -> Any:
-        if mode in ("only", "never"):
-            raise ValueError(f"`{mode}` is not built yet")
-        return mode
+    def _forever(cls, value: Any, _: Any) -> Any:
+        return value if value == "forever" else _quantity(value, _SECONDS, "15m, or `forever`")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _shorthand(cls, value: Any, validate: Any) -> Any:
+        return validate({"for": value} if value == "forever" else value)
+
+    @property
+    def patience(self) -> float:
+        return math.inf if self.seconds == "forever" else self.seconds
+
+
+class SchedulesConfig(Section):
+    maintain: Cron | None = "0 3 * * *"
+    verify: Cron | None = None
+
+
+class AlertsConfig(Section):
+    webhook: Annotated[SecretStr, AfterValidator(_web_address)] | None = None
+    retained_log: Bytes = Field(default=10 * 2**30, gt=0)
 
 
 class SparkConfig(Section):
@@ -185,15 +277,28 @@ class SparkConfig(Section):
 
 
 class ReplicatorConfig(Section):
-    planned = ("targets", "mask_key", "slo", "retry", "retention", "schedules")
+    planned = ("targets", "mask_key")
 
     source: SourceConfig
     target: TargetConfig
-    tables: TablesConfig = TablesConfig()
+    tables: TablesConfig = Field(default_factory=TablesConfig)
     batch: BatchConfig = BatchConfig()
     # Every pydantic model has a method named `copy`.
     copying: CopyConfig = Field(default=CopyConfig(), alias="copy")
+    slo: SloConfig = SloConfig()
+    retry: RetryConfig = RetryConfig()
+    retention: Seconds = Field(default=7 * 86400.0, gt=0)
+    schedules: SchedulesConfig = SchedulesConfig()
     _name: str = ""
+
+    @model_validator(mode="after")
+    def _select_the_signal_table(self) -> Self:
+        if self.source.signal_table and self.copying.mode == "only":
+            raise ValueError(
+                "`source.signal_table` needs the log, and `copy.mode: only` reads none"
+            )
+        self.tables._signal_table = self.source.signal_table
+        return self
 
     @property
     def name(self) -> str:
@@ -213,12 +318,26 @@ class ReplicatorConfig(Section):
 
 
 class Config(Section):
-    planned = ("alerts",)
-
-    state: Folder = Field(default=Path(".cdc"), validate_default=True)
-    staging: Folder = Field(default=Path(".cdc/staging"), validate_default=True)
+    state: Annotated[Path | SecretStr, PlainValidator(_resolve_state)] = Field(
+        default=Path(".cdc"), validate_default=True
+    )
+    staging: Annotated[Path | str, PlainValidator(resolve_place)] = Field(
+        default=Path(".cdc/staging"), validate_default=True
+    )
     spark: SparkConfig = SparkConfig()
+    alerts: AlertsConfig = AlertsConfig()
     replicators: dict[str, ReplicatorConfig] = Field(min_length=1)
+    _local: Path = Path(".cdc")
+
+    @model_validator(mode="after")
+    def _choose_the_local_folder(self, info: ValidationInfo) -> Self:
+        self._local = self.state if isinstance(self.state, Path) else resolve_folder(".cdc", info)
+        return self
+
+    @property
+    def local(self) -> Path:
+        """The folder for this machine's own files, such as Spark's log."""
+        return self._local
 
     @field_validator("replicators")
     @classmethod

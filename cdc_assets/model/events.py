@@ -91,6 +91,8 @@ class Described:
     """The source's own notes on the table; they come back in the next `Bookmark`."""
     doubt: str | None = None
     """Why the table must be copied, if it must. Otherwise the change can be applied in place."""
+    lost_position: bool = False
+    """Whether the doubt is a gap in the log, such as a lost slot or a purged file."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,8 @@ class Truncated:
     table_id: str
     transaction_id: int
     commit_time: float
+    position: Offset | None = None
+    """As in `_commit_position`."""
 
 
 @dataclass(frozen=True)

@@ -143,12 +143,23 @@ class Source(Protocol):
 
         `remember` stores `Bookmark.memory` at once, so that whatever is about to be made in the
         source is known to be ours after a crash.
+
+        With `copy.mode: only` the log makes nothing in the source, and only describes tables.
         """
 
     def log_end(self) -> Offset:
         """A position that covers every commit visible now, and that the log is sure to reach."""
 
     def reached(self, offset: Offset, goal: Offset) -> bool: ...
+
+    def is_within(self, commit_position: str, position: str) -> bool:
+        """Whether the commit with that `_commit_position` is at or before a user's `position`."""
+
+    def goal_at(self, position: str) -> Offset:
+        """An offset at or past a position in the user's words, that the log is sure to reach.
+
+        Raises ConfigError if it is no position, or lies beyond the log's end.
+        """
 
     def probe(self, bookmark: Bookmark) -> Probe:
         """Decodes nothing, and ends within seconds."""
@@ -165,3 +176,6 @@ class Source(Protocol):
 
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         """Holds up no writer."""
+
+    def release(self, bookmark: Bookmark) -> list[str]:
+        """Remove what was made in the source, and name each thing. It can be repeated."""

@@ -11,7 +11,7 @@ from cdc_assets.model.schema import Schema
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
-StepKind = Literal["copy", "reshape", "merge"]
+StepKind = Literal["copy", "reshape", "merge", "rewind"]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,10 @@ class Written:
     """What a target says of one replica."""
 
     step: int | None
-    """The last step that it accepted from this writer; None if the table is someone else's."""
+    """The last step that it accepted from this writer; None if the table is someone else's.
+
+    It is 0 for a table that was released, and that this writer has yet to write.
+    """
     version: int
     disturbed: bool = False
     """Whether someone else has changed its rows since the version asked about."""
@@ -95,3 +98,18 @@ class Target(Protocol):
 
         A step that is already recorded, or older than one that is, changes nothing.
         """
+
+    def compact(self, spark: "SparkSession", replica: Replica) -> None:
+        """Rewrite small files and deleted rows, changing no row. Not during a step of it."""
+
+    def vacuum(self, spark: "SparkSession", replica: Replica, oldest: int) -> None:
+        """Free the space of the versions before `oldest`. It and the later ones stay readable."""
+
+    def drop(self, location: str) -> None:
+        """Remove a replica for good, if it is there. Starts no Spark."""
+
+    def release(self, location: str) -> None:
+        """Leave a replica in place for whichever replicator comes next. Starts no Spark."""
+
+    def locations(self) -> list[str]:
+        """Every replica here that some replicator wrote and has not released."""

@@ -43,7 +43,7 @@ class Project:
         self, *, verbose: bool = False, provide: Callable[[], "SparkSession"] | None = None
     ) -> Iterator[Engine]:
         """Spark, started when first needed. Its output goes to a file unless `verbose`."""
-        log = None if verbose else self.config.state / "spark.log"
+        log = None if verbose else self.config.local / "spark.log"
         engine = Engine(self.config.spark, log, provide)
         try:
             yield engine

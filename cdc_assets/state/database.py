@@ -19,7 +19,7 @@ from cdc_assets.model.errors import CdcError, TransientError
 
 T = TypeVar("T")
 
-FORMATS = ("1", "2")
+FORMATS = ("1", "2", "3")
 """Every Alembic revision, oldest first."""
 
 

@@ -8,8 +8,10 @@ from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Watermark
 
-Standing = Literal["selected", "unselected", "dropped"]
-EventKind = Literal["truncate", "schema", "doubt", "rename", "dropped", "unselected"]
+Standing = Literal["selected", "watched", "unselected", "dropped"]
+"""A table is watched if it is read for its signals, and not replicated."""
+EventKind = Literal["truncate", "schema", "doubt", "request", "rename", "dropped", "unselected"]
+HoldKind = Literal["schema_change", "truncate", "new_table", "lost_position"]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class TableRecord:
     updates: int
     deletes: int
     ddl: int
+    last_request: int = 0
+    """The sequence number at which a copy of it was last asked for; 0 if that was withdrawn."""
+    pruned_through: int = 0
+    """Its events up to this sequence number may be gone from staging."""
 
     @property
     def full_name(self) -> str:
@@ -75,6 +81,17 @@ class ReplicaRecord:
 
 
 @dataclass(frozen=True)
+class Hold:
+    """A change that waits for `approve`."""
+
+    table_id: str
+    sequence: int
+    kind: HoldKind
+    time: float
+    detail: str
+
+
+@dataclass(frozen=True)
 class View:
     """One replicator, as of one state commit."""
 
@@ -83,6 +100,7 @@ class View:
     replicas: dict[str, ReplicaRecord]
     requested: frozenset[str]
     """The tables of which someone has asked for a copy that capture has not yet numbered."""
+    holds: tuple[Hold, ...] = ()
 
     @property
     def selected(self) -> list[TableRecord]:
@@ -94,6 +112,23 @@ class View:
         if replica is None or replica.version is None:
             return True
         return replica.doubt is not None or replica.copied_after < table.last_doubt
+
+    def wants_copy(self, table: TableRecord) -> bool:
+        """Also if one was only asked for. The replica then goes on merging until it lands."""
+        return (
+            self.needs_copy(table)
+            or self.replicas[table.table_id].copied_after < table.last_request
+        )
+
+    def holding(self, table: TableRecord) -> list[Hold]:
+        """What keeps the replica from being written. Until there is one, no change can harm it."""
+        replica = self.replicas.get(table.table_id)
+        exists = replica is not None and replica.version is not None
+        return [
+            hold
+            for hold in self.holds
+            if hold.table_id == table.table_id and (exists or hold.kind == "new_table")
+        ]
 
     def is_behind(self, table: TableRecord) -> bool:
         replica = self.replicas[table.table_id]
@@ -134,6 +169,8 @@ class TableEvent:
     time: float
     transaction_id: int | None = None
     detail: str | None = None
+    position: str | None = None
+    """A truncate's `_commit_position`."""
 
 
 @dataclass(frozen=True)
@@ -193,3 +230,34 @@ class Cut:
     source_offset: Offset
     source_time: float
     entries: dict[str, CutEntry]
+
+
+@dataclass(frozen=True)
+class Errand:
+    """Work that anyone may ask for, and that only the lease holder may do."""
+
+    id: str
+    kind: str
+    arguments: Json
+    asked_at: float
+    finished_at: float | None
+    outcome: Json
+    error: Problem | None
+
+
+@dataclass(frozen=True)
+class VerdictRecord:
+    table_id: str
+    time: float
+    copies: int
+    """The replica's count when it was judged. A later copy has mended what was found."""
+    rows: int
+    missing: int
+    extra: int
+    different: int
+    error: Problem | None
+    """Why it could not be checked."""
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.missing or self.extra or self.different)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from cdc_assets.model.config import TARGET_NAME
+from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Json, Schema
 from cdc_assets.model.source import Bookmark
 from cdc_assets.model.target import Step
@@ -17,6 +18,7 @@ from cdc_assets.state.records import (
     Copy,
     Cut,
     CutEntry,
+    Hold,
     Holder,
     Landed,
     ReplicaRecord,
@@ -24,6 +26,7 @@ from cdc_assets.state.records import (
     StagedFile,
     TableEvent,
     TableRecord,
+    VerdictRecord,
     View,
 )
 
@@ -41,7 +44,7 @@ class Store:
     def ours(self, table: Table, **values: Any) -> list[ColumnElement[bool]]:
         return [table.c[name] == value for name, value in (self.scope(table) | values).items()]
 
-    def _rows(self, table: Table, **values: Any) -> Select[Any]:
+    def rows(self, table: Table, **values: Any) -> Select[Any]:
         columns = (column for column in table.c if not column.name.endswith("memory"))
         return select(*columns).where(*self.ours(table, **values))
 
@@ -49,17 +52,17 @@ class Store:
         if not self.database.exists:
             return View(ReplicatorRecord(), {}, {}, frozenset())
         with self.database.read() as connection:
-            replicator = fetch(connection, ReplicatorRecord, self._rows(t.replicators))
-            tables = fetch(connection, TableRecord, self._rows(t.source_tables))
-            replicas = fetch(connection, ReplicaRecord, self._rows(t.replicas))
-            requested = frozenset(
-                row.table_id for row in connection.execute(self._rows(t.requests))
-            )
+            replicator = fetch(connection, ReplicatorRecord, self.rows(t.replicators))
+            tables = fetch(connection, TableRecord, self.rows(t.source_tables))
+            replicas = fetch(connection, ReplicaRecord, self.rows(t.replicas))
+            requested = frozenset(row.table_id for row in connection.execute(self.rows(t.requests)))
+            holds = fetch(connection, Hold, self.rows(t.holds).order_by(t.holds.c.sequence))
         return View(
             replicator[0] if replicator else ReplicatorRecord(),
             {table.table_id: table for table in tables},
             {replica.table_id: replica for replica in replicas},
             requested,
+            tuple(holds),
         )
 
     def bookmark(self) -> Bookmark:
@@ -69,7 +72,8 @@ class Store:
             row = connection.execute(select(t.replicators).where(*self.ours(t.replicators))).first()
             tables = connection.execute(
                 select(t.source_tables.c.table_id, t.source_tables.c.memory).where(
-                    *self.ours(t.source_tables, standing="selected")
+                    *self.ours(t.source_tables),
+                    t.source_tables.c.standing.in_(("selected", "watched")),
                 )
             )
             memories = {table.table_id: table.memory for table in tables}
@@ -82,7 +86,7 @@ class Store:
 
     def altered_since(self, table_id: str, sequence: int) -> bool:
         events = t.table_events
-        query = self._rows(events, table_id=table_id).where(
+        query = self.rows(events, table_id=table_id).where(
             events.c.sequence > sequence, events.c.kind.in_(("schema", "rename"))
         )
         with self.database.read() as connection:
@@ -91,7 +95,7 @@ class Store:
     def interrupted(self, table_id: str, after: int, through: int) -> bool:
         """Whether its staged events in that range may not be all that happened to the table."""
         events = t.table_events.c
-        query = self._rows(t.table_events, table_id=table_id).where(
+        query = self.rows(t.table_events, table_id=table_id).where(
             events.sequence > after,
             events.sequence <= through,
             events.kind.in_(("doubt", "dropped", "unselected")),
@@ -101,28 +105,28 @@ class Store:
 
     def landed_before(self, table_id: str, sequence: int) -> Landed | None:
         """The last step that ends before `sequence`, unless a doubt or a copy has come since."""
-        query = self._rows(t.steps, table_id=table_id).where(t.steps.c.version.is_not(None))
+        query = self.rows(t.steps, table_id=table_id).where(t.steps.c.version.is_not(None))
         with self.database.read() as connection:
-            replica = connection.execute(self._rows(t.replicas, table_id=table_id)).first()
+            replica = connection.execute(self.rows(t.replicas, table_id=table_id)).first()
             if replica is None or replica.doubt is not None:
                 return None
             with connection.execute(query.order_by(t.steps.c.number.desc())) as steps:
                 for step in steps:
                     if step.through < sequence:
                         return Landed(step.through, step.schema_version, step.version)
-                    if step.kind == "copy":
+                    if step.kind in ("copy", "rewind"):
                         break
         return None
 
     def replica(self, table_id: str) -> ReplicaRecord:
         with self.database.read() as connection:
-            [record] = fetch(connection, ReplicaRecord, self._rows(t.replicas, table_id=table_id))
+            [record] = fetch(connection, ReplicaRecord, self.rows(t.replicas, table_id=table_id))
         return record
 
     def schema(self, table_id: str, version: int) -> Schema:
         if (table_id, version) not in self._schemas:
             with self.database.read() as connection:
-                query = self._rows(t.schemas, table_id=table_id, version=version)
+                query = self.rows(t.schemas, table_id=table_id, version=version)
                 definition = connection.execute(query).one().definition
             self._schemas[table_id, version] = parse(Schema, definition)
         return self._schemas[table_id, version]
@@ -132,17 +136,21 @@ class Store:
     ) -> tuple[list[StagedFile], list[TableEvent]]:
         """The files and truncates between two batch ends."""
         files, events = t.staged_files, t.table_events
+        pruned = select(t.source_tables.c.pruned_through)
         with self.database.read() as connection:
+            last = connection.scalar(pruned.where(*self.ours(t.source_tables, table_id=table_id)))
+            if after < min(last or 0, through):
+                raise InDoubtError("staging_pruned", "Its staged changes are past `retention`.")
             return fetch(
                 connection,
                 StagedFile,
-                self._rows(files, table_id=table_id)
+                self.rows(files, table_id=table_id)
                 .where(files.c.last_sequence > after, files.c.last_sequence <= through)
                 .order_by(files.c.last_sequence),
             ), fetch(
                 connection,
                 TableEvent,
-                self._rows(events, table_id=table_id, kind="truncate")
+                self.rows(events, table_id=table_id, kind="truncate")
                 .where(events.c.sequence > after, events.c.sequence <= through)
                 .order_by(events.c.sequence),
             )
@@ -150,7 +158,7 @@ class Store:
     def frontier(self, after: int, through: int, max_changes: int, max_bytes: int) -> int:
         """The furthest batch end within the limits; at least one batch on, if there is one."""
         last = t.batches.c.last_sequence
-        query = self._rows(t.batches).where(last > after, last <= through).order_by(last)
+        query = self.rows(t.batches).where(last > after, last <= through).order_by(last)
         frontier, changes, size = after, 0, 0
         with self.database.read() as connection:
             for batch in connection.execute(query):
@@ -174,10 +182,10 @@ class Store:
                 select(func.min(events.time)).where(
                     *self.ours(t.table_events, table_id=table_id),
                     events.sequence > after,
-                    events.kind != "rename",
+                    events.kind.not_in(("rename", "request")),
                 )
             )
-        return changes or 0, min(filter(None, (oldest_row, oldest_event)), default=None)
+        return int(changes or 0), min(filter(None, (oldest_row, oldest_event)), default=None)
 
     def changes_since(self, moment: float) -> int:
         query = select(func.sum(t.batches.c.changes)).where(
@@ -190,7 +198,7 @@ class Store:
         """Steps past the last that is known to have reached the target, oldest first."""
         done = select(t.replicas.c.step).where(*self.ours(t.replicas, table_id=table_id))
         query = (
-            self._rows(t.steps, table_id=table_id)
+            self.rows(t.steps, table_id=table_id)
             .where(t.steps.c.number > done.scalar_subquery())
             .order_by(t.steps.c.number)
         )
@@ -199,20 +207,20 @@ class Store:
 
     def copies(self) -> list[Copy]:
         with self.database.read() as connection:
-            return fetch(connection, Copy, self._rows(t.copies))
+            return fetch(connection, Copy, self.rows(t.copies))
 
     def copy(self, table_id: str) -> tuple[Copy, list[Chunk]] | None:
         """The copy under way, with its finished chunks."""
         with self.database.read() as connection:
-            for copy in fetch(connection, Copy, self._rows(t.copies, table_id=table_id)):
-                return copy, fetch(connection, Chunk, self._rows(t.chunks, copy_id=copy.id))
+            for copy in fetch(connection, Copy, self.rows(t.copies, table_id=table_id)):
+                return copy, fetch(connection, Chunk, self.rows(t.chunks, copy_id=copy.id))
         return None
 
     def cut(self, number: int | None = None) -> Cut | None:
         """That cut, or the latest."""
         if not self.database.exists:
             return None
-        query = self._rows(t.cuts) if number is None else self._rows(t.cuts, number=number)
+        query = self.rows(t.cuts) if number is None else self.rows(t.cuts, number=number)
         entries = t.cut_entries
         with self.database.read() as connection:
             cut = connection.execute(query.order_by(t.cuts.c.number.desc()).limit(1)).first()
@@ -223,7 +231,7 @@ class Store:
                 select(t.source_tables.c.table_id).where(*self.ours(t.source_tables))
             ).all():
                 entry = connection.execute(
-                    self._rows(entries, table_id=table_id)
+                    self.rows(entries, table_id=table_id)
                     .where(entries.c.cut <= cut.number)
                     .order_by(entries.c.cut.desc())
                     .limit(1)
@@ -237,18 +245,40 @@ class Store:
         if not self.database.exists:
             return None
         with self.database.read() as connection:
-            return next(iter(fetch(connection, Holder, self._rows(t.leases))), None)
+            return next(iter(fetch(connection, Holder, self.rows(t.leases))), None)
 
     def requests(self) -> dict[str, str]:
         """The table of each request for a copy, by the request's id."""
         with self.database.read() as connection:
-            return {row.id: row.table_id for row in connection.execute(self._rows(t.requests))}
+            return {row.id: row.table_id for row in connection.execute(self.rows(t.requests))}
 
     def request_copies(self, table_ids: Iterable[str]) -> None:
         with self.database.write() as connection:
             for table_id in table_ids:
                 request = {"id": uuid.uuid4().hex, "kind": "resnapshot", "table_id": table_id}
                 connection.execute(t.requests.insert().values(self.scope(t.requests) | request))
+
+    def withdraw_copies(self, table_ids: Iterable[str]) -> None:
+        """Stop the copies that were only asked for. One that a replica needs goes on."""
+        with self.database.write() as connection:
+            for table_id in table_ids:
+                asked = self.ours(t.requests, table_id=table_id)
+                connection.execute(t.requests.delete().where(*asked))
+                table = self.ours(t.source_tables, table_id=table_id)
+                connection.execute(t.source_tables.update().where(*table).values(last_request=0))
+
+    def approve(self, holds: Iterable[Hold]) -> None:
+        with self.database.write() as connection:
+            for hold in holds:
+                key = self.ours(t.holds, table_id=hold.table_id, sequence=hold.sequence)
+                connection.execute(t.holds.delete().where(*key))
+
+    def verdicts(self) -> dict[str, VerdictRecord]:
+        if not self.database.exists:
+            return {}
+        with self.database.read() as connection:
+            found = fetch(connection, VerdictRecord, self.rows(t.verdicts))
+        return {verdict.table_id: verdict for verdict in found}
 
     def set_paused(self, paused: bool) -> None:
         with self.database.write() as connection:
@@ -257,7 +287,9 @@ class Store:
             connection.execute(update.values(paused=paused))
 
     def register(self, connection: Connection) -> None:
-        if connection.execute(self._rows(t.replicators)).first() is None:
+        if connection.execute(self.rows(t.replicators)).first() is None:
             first = {"replicator": self.name, "incarnation": uuid.uuid4().hex, "paused": False}
             connection.execute(t.replicators.insert().values(first))
+        # It outlives a deleted replicator, so that no epoch ever comes twice.
+        if connection.execute(self.rows(t.leases)).first() is None:
             connection.execute(t.leases.insert().values(replicator=self.name, expires_at=0))

@@ -57,6 +57,7 @@ source_tables = _table(
     _count("last_change"),
     _count("last_doubt"),
     *map(_count, ("inserts", "updates", "deletes", "ddl")),
+    *map(_count, ("last_request", "pruned_through")),
 )
 schemas = _table(
     "schemas", _key("table_id"), _key("version", BigInteger), _required("definition", JSON)
@@ -90,6 +91,7 @@ table_events = _table(
     _required("time", Double),
     Column("transaction_id", BigInteger),
     Column("detail", Text),
+    Column("position", Text),
 )
 replicas = _table(
     "replicas",
@@ -147,5 +149,49 @@ cut_entries = _table(
     _key("cut", BigInteger),
     Column("name", Text),
     Column("version", BigInteger),
+)
+holds = _table(
+    "holds",
+    _key("table_id"),
+    _key("sequence", BigInteger),
+    _required("kind"),
+    _required("time", Double),
+    _required("detail"),
+)
+errands = _table(
+    "errands",
+    _key("id"),
+    _required("kind"),
+    Column("arguments", JSON),
+    _required("asked_at", Double),
+    Column("finished_at", Double),
+    Column("outcome", JSON),
+    Column("error", JSON),
+)
+# From the oldest commit that a step applied, to the moment that it landed.
+delays = _table(
+    "delays",
+    _key("target"),
+    _key("table_id"),
+    _key("until", Double),
+    _required("since", Double),
+)
+# The last verdict on each replica, and how many copies it had had by then.
+verdicts = _table(
+    "verdicts",
+    _key("target"),
+    _key("table_id"),
+    _required("time", Double),
+    *map(_count, ("copies", "rows", "missing", "extra", "different")),
+    Column("error", JSON),
+)
+# One row for each condition or event, so that it is told once.
+alerts = _table(
+    "alerts",
+    _key("key"),
+    _required("payload", JSON),
+    _required("raised_at", Double),
+    Column("tried_at", Double),
+    Column("sent_at", Double),
 )
 Index("batches_by_time", batches.c.replicator, batches.c.staged_at)
