@@ -17,7 +17,7 @@ class _Handler(logging.Handler):
 
 
 @contextmanager
-def logging_to_stderr(verbose: bool) -> Iterator[None]:
+def logging_to_stderr(verbose: bool, log_format: str = "text") -> Iterator[None]:
     logger, handler = logging.getLogger("cdc_assets"), _Handler()
     if verbose:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 NO_TABLES = "No table is selected. Check the source's URL, `tables.include` and `tables.exclude`."
 
-_STATE_STYLES = {"REPLICATING": "green", "SNAPSHOTTING": "cyan", "FAILING": "red"}
+_STATE_STYLES = {"REPLICATING": "green", "SNAPSHOTTING": "cyan", "HELD": "yellow", "FAILING": "red"}
 
 
 def applied_changes(table: "TableStatus") -> int:

@@ -6,11 +6,17 @@ from typing import Literal
 
 from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.replicator import assess
 from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.slo import Slo, measure
+from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import is_live
-from cdc_assets.state.records import ReplicaRecord, TableRecord, View
+from cdc_assets.state.records import ReplicaRecord, TableRecord, VerdictRecord, View
 
 _THROUGHPUT_SECONDS = 60
+# A writer that reads the log records how far it has come more often than this.
+_READING_SECONDS = 15
+_NEVER_COPIED = "It was never copied (`copy.mode: never`), so it lacks the rows from before."
 
 
 @dataclass(frozen=True)
@@ -26,8 +32,10 @@ class TableStatus:
     schema: str
     table: str
     target: str
-    state: Literal["SNAPSHOTTING", "REPLICATING", "FAILING"]
+    state: Literal["SNAPSHOTTING", "REPLICATING", "HELD", "FAILING"]
     error: Problem | None
+    held: list[str]
+    """The changes that wait for `approve`."""
     location: str | None
     version: int | None
     columns: dict[str, str]
@@ -38,6 +46,9 @@ class TableStatus:
     backlog: int
     """Row events that are staged but not yet applied."""
     lag_seconds: float
+    slo: Slo
+    last_verified: float | None
+    """When `verify` last compared it with the source, in Unix seconds."""
     failures: int
     rescued_values: int
     metrics: dict[str, int]
@@ -65,15 +76,29 @@ class Status:
     changes_per_second: float
     source: SourceStatus
     tables: list[TableStatus]
+    slo: Slo
+    warnings: list[str]
 
     @property
     def failing(self) -> bool:
         return bool(self.source.error) or any(table.error for table in self.tables)
 
+    @property
+    def healthy(self) -> bool:
+        """What `status --check` asks. A held table is healthy until its lag breaks the SLO."""
+        return not self.failing and self.slo.met and all(table.slo.met for table in self.tables)
+
+
+@dataclass(frozen=True)
+class _Delay:
+    backlog: int
+    lag_seconds: float
+    slo: Slo
+
 
 def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
     """Without `ask_source` it reads only the state store, and lag counts only what is staged."""
-    store, now = replicator.store, time.time()
+    store = replicator.store
     view = store.view()
     record, running = view.replicator, is_live(store.holder())
     error = record.source_error
@@ -81,6 +106,19 @@ def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
     unread_since = None
     if ask_source and record.source_offset:
         source, unread_since = _ask_source(replicator, view, source, running)
+    now, verdicts = time.time(), store.verdicts()
+    backlogs = {table.table_id: _backlog(replicator, view, table) for table in view.selected}
+    waiting = {
+        table_id: min(filter(None, (staged_since, unread_since)), default=None)
+        for table_id, (_, staged_since) in backlogs.items()
+    }
+    slo, slos = measure(store, replicator.config, waiting, now)
+    tables = []
+    for table in view.selected:
+        id_ = table.table_id
+        lag = round(max(0.0, now - (waiting[id_] or now)), 3)
+        delay = _Delay(backlogs[id_][0], lag, slos[id_])
+        tables.append(_table(replicator, view, table, delay, verdicts.get(id_)))
     changes = store.changes_since(now - _THROUGHPUT_SECONDS) if view.tables else 0
     return Status(
         name=replicator.name,
@@ -88,7 +126,9 @@ def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
         running=running,
         changes_per_second=round(changes / _THROUGHPUT_SECONDS, 1),
         source=source,
-        tables=[_table(replicator, view, table, unread_since) for table in view.selected],
+        tables=tables,
+        slo=slo,
+        warnings=getattr(assess, "warnings", lambda _: [])(replicator),
     )
 
 
@@ -97,13 +137,20 @@ def has_work(replicator: Replicator) -> bool:
     view = replicator.store.view()
     if view.replicator.source_offset is None or view.requested:
         return True
+    if errands(replicator.store, finished_at=None):
+        return True
     if view.replicator.paused:
         return False
+    if view.holds:
+        from cdc_assets.replicator.holds import lapsed
+
+        if lapsed(replicator.config, view):
+            return True
     cut = replicator.store.cut()
     return (cut.sequence if cut else 0) < view.replicator.last_sequence or any(
-        view.needs_copy(table) or view.is_behind(table) or view.replicas[table.table_id].error
+        view.wants_copy(table) or view.is_behind(table) or view.replicas[table.table_id].error
         for table in view.selected
-        if not table.refusal
+        if not (table.refusal or view.holding(table))
     )
 
 
@@ -112,30 +159,54 @@ def _ask_source(
 ) -> tuple[SourceStatus, float | None]:
     """Also returns the time of the oldest commit not yet staged, or the earliest it can be."""
     bookmark, read_through = replicator.store.bookmark(), view.replicator.read_through
+    if replicator.config.copying.mode == "only":
+        # No log is read, so no commit waits, whatever the source says.
+        read_through = None
     try:
         probe = replicator.source.probe(bookmark)
     except CdcError as error:
         return replace(source, state="FAILING", error=error.problem), read_through
     source = replace(source, retained_log_bytes=probe.retained_log_bytes)
-    if not probe.has_news:
+    if not probe.has_news or replicator.config.copying.mode == "only":
         return source, None
+    if running and time.time() - (read_through or 0) < _READING_SECONDS:
+        return source, read_through
     try:
-        return source, read_through if running else replicator.source.oldest_unread(bookmark)
+        return source, replicator.source.oldest_unread(bookmark)
     except CdcError:
         return source, read_through
 
 
+def _backlog(replicator: Replicator, view: View, table: TableRecord) -> tuple[int, float | None]:
+    if table.flowing and not (view.needs_copy(table) or view.is_behind(table)):
+        return 0, None
+    record = view.replicas.get(table.table_id)
+    return replicator.store.backlog(table.table_id, record.latest_applied if record else 0)
+
+
+def _mismatch(name: str, record: ReplicaRecord, verdict: VerdictRecord | None) -> Problem | None:
+    if not (verdict and verdict.differs and verdict.copies == record.copies):
+        return None
+    return Problem(
+        "mismatch",
+        f"The replica differs from the source: {verdict.missing:,} missing, "
+        f"{verdict.extra:,} extra and {verdict.different:,} different rows.",
+        f"Run `cdc-assets verify {name} --repair`.",
+    )
+
+
 def _table(
-    replicator: Replicator, view: View, table: TableRecord, unread_since: float | None
+    replicator: Replicator,
+    view: View,
+    table: TableRecord,
+    delay: _Delay,
+    verdict: VerdictRecord | None,
 ) -> TableStatus:
     store, table_id = replicator.store, table.table_id
     record = view.replicas.get(table_id) or ReplicaRecord(table_id, "")
-    error = table.refusal or record.error
-    copying = view.needs_copy(table) or not table.flowing or table_id in view.requested
-    backlog, oldest = 0, None
-    if copying or view.is_behind(table):
-        backlog, oldest = store.backlog(table_id, record.latest_applied)
-    oldest = min(filter(None, (oldest, unread_since)), default=None)
+    error = table.refusal or record.error or _mismatch(replicator.name, record, verdict)
+    held = [hold.detail for hold in view.holding(table)]
+    copying = view.wants_copy(table) or not table.flowing or table_id in view.requested
     schema = store.schema(table_id, record.schema_version or table.schema_version)
     names = replicator.target.column_names(schema)
     progress = None
@@ -145,13 +216,17 @@ def _table(
     warnings = [*table.warnings, *filter(None, (table.waiting, record.doubt))]
     if record.rescued:
         warnings.append(f"{record.rescued} values did not fit their column. See `_rescued`.")
+    if record.version is not None and not record.copies:
+        warnings.append(_NEVER_COPIED)
+    moving: Literal["SNAPSHOTTING", "REPLICATING"] = "SNAPSHOTTING" if copying else "REPLICATING"
     return TableStatus(
         id=table_id,
         schema=table.schema_name,
         table=table.name,
         target=TARGET_NAME,
-        state="FAILING" if error else "SNAPSHOTTING" if copying else "REPLICATING",
+        state="FAILING" if error else "HELD" if held else moving,
         error=error,
+        held=held,
         location=record.location or None,
         version=record.version,
         columns={column.name: names[column.id] for column in schema.columns},
@@ -159,8 +234,10 @@ def _table(
         copied_rows=record.copied_rows,
         copy=progress,
         latest_applied=record.latest_applied,
-        backlog=backlog,
-        lag_seconds=round(max(0.0, time.time() - oldest), 3) if oldest else 0.0,
+        backlog=delay.backlog,
+        lag_seconds=delay.lag_seconds,
+        slo=delay.slo,
+        last_verified=verdict.time if verdict and not verdict.error else None,
         failures=record.failures,
         rescued_values=record.rescued,
         metrics={
