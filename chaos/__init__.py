@@ -1,0 +1,1 @@
+"""Replicates a busy database while killing, freezing and disconnecting every part of the way."""

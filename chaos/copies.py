@@ -1,0 +1,54 @@
+"""Finds copies that nothing explains. A copy mends lost changes, and so would hide their cause."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from chaos.state import State
+from chaos.workload import Alteration
+
+# A source may give a reason to copy a few batches after the DDL that caused it.
+_SLACK_SECONDS = 10.0
+
+# Reasons from the source that came after the table's first copy, with the time to which the log
+# had been read before each.
+_DOUBTS = """
+SELECT name, time, detail, (
+    SELECT max(source_time) FROM batches WHERE last_sequence < sequence AND changes > 0
+)
+FROM table_events e JOIN source_tables USING (table_id)
+WHERE kind = 'doubt' AND sequence > (
+    SELECT min("after") FROM steps WHERE table_id = e.table_id AND version IS NOT NULL
+)
+"""
+
+
+class Copies:
+    def __init__(self, state: State, alterations: Sequence[Alteration]) -> None:
+        self.state = state
+        self.alterations = alterations
+        self.excused: Counter[str] = Counter()
+        """By table: the copies that were asked for, or that a frozen writer may land once more."""
+        self._doubted: set[tuple[str, str]] = set()
+
+    def watch(self) -> None:
+        """The state forgets a doubt about a replica once a copy has answered it."""
+        self._doubted |= self.state.replicas("doubt").items()
+
+    def unexplained(self) -> list[str]:
+        # Read first, so that each of these copies has its reason among those read below.
+        copies = self.state.replicas("copies")
+        reasons, allowed = set(self._doubted), self.excused.copy()
+        for table, moment, detail, read_through in self.state.rows(_DOUBTS):
+            allowed[table] += 1
+            since = (read_through or 0) - _SLACK_SECONDS
+            if not any(
+                ddl.table == table and ddl.began <= moment and ddl.ended >= since
+                for ddl in self.alterations
+            ):
+                reasons.add((table, detail))
+        reasons |= {
+            (table, f"It has had {count} copies.")
+            for table, count in copies.items()
+            if count > 1 + allowed[table]
+        }
+        return [f"Nothing explains a copy of {table}: {why}" for table, why in sorted(reasons)]
