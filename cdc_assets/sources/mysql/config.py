@@ -1,9 +1,10 @@
 """The URL of a MySQL or MariaDB source."""
 
 from dataclasses import dataclass, field
+from typing import Self
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
-from pydantic import SecretStr, field_validator
+from pydantic import SecretStr, field_validator, model_validator
 
 from cdc_assets.model.config import SourceConfig
 
@@ -48,3 +49,21 @@ class MySqlConfig(SourceConfig):
     def _parses(cls, url: SecretStr) -> SecretStr:
         parse_url(url.get_secret_value())
         return url
+
+    @field_validator("copy_url")
+    @classmethod
+    def _is_of_this_kind(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
+        if not url.get_secret_value().lower().startswith(("mysql://", "mariadb://")):
+            raise ValueError(f"expected {_FORM}")
+        parse_url(url.get_secret_value())
+        return url
+
+    @model_validator(mode="after")
+    def _copies_the_same_database(self) -> Self:
+        ours = parse_url(self.url.get_secret_value()).database
+        theirs = parse_url(self.copy_url.get_secret_value()).database if self.copy_url else None
+        if ours and theirs and ours != theirs:
+            raise ValueError("`copy_url` must name the same database as `url`, or none")
+        return self

@@ -12,10 +12,11 @@ import pymysql
 from pymysql.constants import CLIENT
 
 from cdc_assets.model.config import SourceConfig, TlsConfig
+from cdc_assets.model.passwords import PasswordCommand
 from cdc_assets.model.secrets import conceal
 from cdc_assets.sources.mysql.config import Address, parse_url
 from cdc_assets.sources.mysql.failures import failure, refusal
-from cdc_assets.sources.mysql.tls import tls_context
+from cdc_assets.sources.mysql.tls import ClearPassword, tls_context
 
 if TYPE_CHECKING:
     Connection: TypeAlias = pymysql.Connection[pymysql.cursors.Cursor]
@@ -77,13 +78,27 @@ class Server:
 
     address: Address
     tls: TlsConfig
+    command: PasswordCommand | None = None
+    """Gives the password, anew for each connection."""
+    key: str = "source.url"
 
     @classmethod
     def of(cls, config: SourceConfig) -> Self:
         address = parse_url(config.url.get_secret_value())
         if config.password:
             address = replace(address, password=config.password.get_secret_value().encode())
-        return cls(address, config.tls)
+        return cls(address, config.tls, config.command)
+
+    @classmethod
+    def for_copies(cls, config: SourceConfig) -> Self | None:
+        """With no password in its URL, it takes the source's."""
+        if config.copy_url is None:
+            return None
+        address, source = parse_url(config.copy_url.get_secret_value()), cls.of(config)
+        command = None if address.password else source.command
+        if not address.password and (config.password or address.user == source.address.user):
+            address = replace(address, password=source.address.password)
+        return cls(address, config.tls, command, "source.copy_url")
 
     @property
     def database(self) -> str | None:
@@ -92,14 +107,16 @@ class Server:
     def connect(self, timeout: float | None = READ_SECONDS) -> Connection:
         """`timeout` bounds each wait for the server's next bytes."""
         host, port = self.address.host, self.address.port
-        conceal(self.address.password.decode(errors="replace"))
+        password = self.command.run().encode() if self.command else self.address.password
+        conceal(password.decode(errors="replace"))
         context = tls_context(self.tls)
         # The driver has no public way to prefer TLS with a context, or to change a time-out.
         driver: Any = pymysql.connect(
             host=host,
             port=port,
             user=self.address.user,
-            password=self.address.password,
+            password=password,
+            auth_plugin_map={"mysql_clear_password": ClearPassword},
             charset="utf8mb4",
             autocommit=None,
             local_infile=False,
@@ -120,7 +137,8 @@ class Server:
         # The last three come of a peer that speaks another protocol.
         except (pymysql.Error, OSError, RuntimeError, ValueError, IndexError, struct.error) as why:
             close(connection)
-            raise refusal(why, f"[{host}]:{port}" if ":" in host else f"{host}:{port}") from None
+            place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            raise refusal(why, place, self.key) from None
         driver._read_timeout = timeout
         return connection
 

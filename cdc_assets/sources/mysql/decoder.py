@@ -22,6 +22,7 @@ from cdc_assets.sources.mysql.table_map import TableMap
 from cdc_assets.sources.mysql.tracked import Tracked
 from cdc_assets.sources.mysql.tracker import Tracker
 from cdc_assets.sources.mysql.transactions import Change, Transaction
+from cdc_assets.sources.mysql.until import commit_position
 
 # How much is held, and then written to one file for each table, at a time.
 _SPILL_BYTES = 24 * 2**20
@@ -118,11 +119,12 @@ class Decoder:
 
     def _statement(self, statement: Statement, transaction: Transaction) -> Iterator[Event]:
         at = place(transaction.file, transaction.start)
+        position = commit_position(transaction.file, transaction.start)
         for effect in self._statements.effects(statement):
             if redefines := self._statements.redefines(effect):
                 yield from self.flush()
             for table in self._statements.apply(effect, statement, at):
-                yield Truncated(self._ordinal(), table.id, at, transaction.time / 1e6)
+                yield Truncated(self._ordinal(), table.id, at, transaction.time / 1e6, position)
             if redefines:
                 yield from self.tracker.news(self._ordinal)
 
@@ -194,7 +196,7 @@ def _transactions(owners: list[tuple[str, int, int]]) -> tuple[pa.Table, NDArray
     rows = {owner: row for row, owner in enumerate(dict.fromkeys(owners))}
     columns = {
         "_transaction_id": pa.array([place(file, start) for file, start, _ in rows], pa.int64()),
-        "_commit_position": pa.array([f"{file}:{start}" for file, start, _ in rows]),
+        "_commit_position": pa.array([commit_position(file, start) for file, start, _ in rows]),
         "_commit_time": pa.array([time for _, _, time in rows], pa.timestamp("us", "UTC")),
     }
     return pa.table(columns), np.array([rows[owner] for owner in owners], np.int64)

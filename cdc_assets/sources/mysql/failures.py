@@ -26,6 +26,10 @@ _REFUSALS = {
     3118: ("not_allowed", "Unlock the account: ALTER USER ... ACCOUNT UNLOCK."),
     4151: ("not_allowed", "Unlock the account: ALTER USER ... ACCOUNT UNLOCK."),
     3159: ("tls_required", "Set `source.tls.mode` to `require` or stricter."),
+    2061: (
+        "tls_required",
+        "Turn on TLS in the server, and set `source.tls.mode` to `verify-full`.",
+    ),
     2026: ("tls_failed", "Turn on TLS in the server, or set `source.tls.mode` to `prefer`."),
 }
 
@@ -45,7 +49,7 @@ def failure(error: pymysql.MySQLError) -> CdcError:
     return TransientError("source_failed", message, remedy)
 
 
-def refusal(error: Exception, place: str) -> CdcError:
+def refusal(error: Exception, place: str, key: str) -> CdcError:
     """For an error before the session is ready."""
     cause = getattr(error, "original_exception", error)
     start = f"Cannot connect to MySQL at {place}"
@@ -62,7 +66,7 @@ def refusal(error: Exception, place: str) -> CdcError:
     if isinstance(cause, RuntimeError):
         # The driver's way to say that an authentication plugin needs a package.
         return CdcError("not_allowed", message, f"Install that package. Or: {_PLUGIN}")
-    remedy = "Check the host and port in `source.url`, and that the server takes connections."
+    remedy = f"Check the host and port in `{key}`, and that the server takes connections."
     if "[SSL" in message:
         remedy = "Check `source.tls`, and that the server trusts the issuer of its `cert`."
     return TransientError("unreachable", message, remedy)

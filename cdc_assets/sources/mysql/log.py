@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
-from cdc_assets.model.errors import CdcError, InDoubtError, stopped
+from cdc_assets.model.errors import InDoubtError, stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
 from cdc_assets.model.source import Bookmark
 from cdc_assets.sources.mysql.aim import Aim
@@ -14,9 +14,8 @@ from cdc_assets.sources.mysql.decoder import Decoder
 from cdc_assets.sources.mysql.feed import Feed, from_now, resumed
 from cdc_assets.sources.mysql.gtids import MySqlGtids
 from cdc_assets.sources.mysql.memory import Memory
-from cdc_assets.sources.mysql.offsets import Position
+from cdc_assets.sources.mysql.offsets import Position, position_of
 from cdc_assets.sources.mysql.prepared import Prepared
-from cdc_assets.sources.mysql.requirements import unmet_requirements
 from cdc_assets.sources.mysql.selection import Selection
 from cdc_assets.sources.mysql.tracked import MEMORY
 from cdc_assets.sources.mysql.tracker import Tracker
@@ -34,16 +33,14 @@ class MySqlLog:
         replicator: ReplicatorConfig,
         bookmark: Bookmark,
     ) -> None:
-        for problem in unmet_requirements(connection, server.database):
-            raise CdcError.of(problem)
         assert isinstance(replicator.source, MySqlConfig)
         self._connection = connection
         self._generation = replicator.source.generation
-        at = Position.parse(bookmark.offset) if bookmark.offset else None
+        at = position_of(bookmark.offset)
         self._stored = Memory.of(bookmark)
         memory = self._stored or Memory(self._generation)
         tables = [*memory.unselected, *map(MEMORY.validate_python, bookmark.tables.values())]
-        selection = Selection(connection, server.database, replicator.tables)
+        selection = Selection(connection, server.database, replicator)
         self._tracker = Tracker(selection, tables, memory.retired)
         self._decoder = Decoder(self._tracker, Charsets(server))
         self._prepared = Prepared(server, memory.prepared)
@@ -94,7 +91,10 @@ class MySqlLog:
                 reason = "The source has moved to another server, and the table has no key."
                 self._tracker.doubt_all(reason, lambda table: not table.definition.key)
             return feed
-        self._tracker.doubt_all("The log no longer has its changes.")
+        if at:
+            self._tracker.note_gap("The log no longer has its changes.")
+        else:
+            self._tracker.doubt_all("The log was not read so far.")
         self._prepared.waiting.clear()
         return from_now(server, self._connection)
 
@@ -102,7 +102,7 @@ class MySqlLog:
         """A restore by mysqldump stays out of the log, but adds to the server's GTIDs."""
         position = self._feed.position
         if aim.end and (gtids := position.unlogged_at(aim.end)):
-            self._tracker.doubt_all("The server has transactions that were never in its log.")
+            self._tracker.note_gap("The server has transactions that were never in its log.")
             assert isinstance(position.gtids, MySqlGtids)
             position.gtids.update(gtids)
 
@@ -127,14 +127,14 @@ class MySqlLog:
                     yield from self._add_if_committed(transaction)
             if reader.incidents:
                 reader.incidents = 0
-                self._tracker.doubt_all("The server has noted that its log lacks changes.")
+                self._tracker.note_gap("The server has noted that its log lacks changes.")
 
     def _add_if_committed(self, transaction: Transaction) -> Iterator[Event]:
         try:
             for part in self._prepared.committed_by(transaction, self._feed):
                 yield from self._decoder.add(part)
         except InDoubtError as error:
-            self._tracker.doubt_all(error.problem.message)
+            self._tracker.note_gap(error.problem.message)
 
     def _changed_memory(self) -> object:
         unselected = tuple(table for table in self._tracker.tables.values() if not table.selected)

@@ -9,6 +9,8 @@ from cdc_assets.sources.mysql.binlogs import file_number, log_end
 from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one
 from cdc_assets.sources.mysql.gtids import Gtids, MariaDbGtids, MySqlGtids, executed
 
+_LOGLESS = "no log; tables as of "
+
 
 @dataclass
 class Position:
@@ -58,3 +60,24 @@ class Position:
     def __str__(self) -> Offset:
         gtids = "" if self.gtids is None else f" gtids={self.gtids}"
         return f"{self.file}:{self.position} server={self.server}{gtids}"
+
+
+def logless_now(connection: Connection) -> Offset:
+    """The offset of `copy.mode: only`. The server's clock is the one that all processes share."""
+    return f"{_LOGLESS}{one(connection, 'SELECT UTC_TIMESTAMP(6)')[0]:%Y-%m-%dT%H:%M:%S.%fZ}"
+
+
+def is_logless(offset: Offset | None) -> bool:
+    return offset is not None and offset.startswith(_LOGLESS)
+
+
+def position_of(offset: Offset | None) -> Position | None:
+    """None unless the log was being read."""
+    return None if offset is None or is_logless(offset) else Position.parse(offset)
+
+
+def has_reached(offset: Offset, goal: Offset) -> bool:
+    """An offset from before `copy.mode` was changed has reached nothing since."""
+    if is_logless(offset) or is_logless(goal):
+        return is_logless(offset) and is_logless(goal) and offset >= goal
+    return Position.parse(offset).has_reached(Position.parse(goal))

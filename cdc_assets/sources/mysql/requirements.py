@@ -14,18 +14,21 @@ _NO_DATABASE = (1049, 1102)
 _OPTION_FILE = "under [mysqld] in the server's option file, then restart the server."
 
 
-def unmet_requirements(connection: Connection, database: str | None) -> list[Problem]:
+def unmet_requirements(
+    connection: Connection, database: str | None, logged: bool = True
+) -> list[Problem]:
+    """Unless `logged`, tables are only copied, which takes no more than SELECT."""
     mariadb = is_mariadb(connection)
     product, oldest = ("MariaDB", (10, 11)) if mariadb else ("MySQL", (8, 0))
     if (series := version(connection)[:2]) < oldest:
         message = f"This is {product} {series[0]}.{series[1]}."
         return [Problem("old_server", message, f"Upgrade to {oldest[0]}.{oldest[1]} or later.")]
-    found = [
-        *_log_problems(connection),
-        _grant_problem(connection),
-        _replica_problem(connection),
-        None if database is None else _database_problem(connection, database),
-    ]
+    found: list[Problem | None] = []
+    if logged:
+        found += _log_problems(connection)
+        found += [_grant_problem(connection), _replica_problem(connection)]
+    if database is not None:
+        found.append(_database_problem(connection, database))
     return [problem for problem in found if problem]
 
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pymysql
 
-from cdc_assets.model.config import TablesConfig
+from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.errors import Problem
-from cdc_assets.sources.mysql.catalogue import SYSTEM_DATABASES, list_tables, read_definitions
-from cdc_assets.sources.mysql.catalogue.tables import folds_names
+from cdc_assets.sources.mysql.catalogue import read_definitions
 from cdc_assets.sources.mysql.connection import Connection, quote, rows
 from cdc_assets.sources.mysql.definition import Name, Table
 from cdc_assets.sources.mysql.failures import DENIED, number_of
 from cdc_assets.sources.mysql.requirements import account
+from cdc_assets.sources.mysql.scope import Scope
 from cdc_assets.sources.mysql.support import refusal
 from cdc_assets.sources.mysql.tracked import Tracked
 
@@ -22,24 +22,12 @@ Look = dict[Name, Tracked | None]
 """None for a table that does not exist. The others have no id yet."""
 
 
-class Selection:
-    def __init__(self, connection: Connection, database: str | None, globs: TablesConfig) -> None:
-        self.connection = connection
-        self._globs = globs
-        self._ignores_case = folds_names(connection)
-        self._database = database and self.spelled((database, ""))[0]
-
-    def spelled(self, name: Name) -> Name:
-        """The one spelling of a name that we go by."""
-        return (name[0].lower(), name[1].lower()) if self._ignores_case else name
-
-    def selects(self, name: Name) -> bool:
-        within = name[0] == self._database if self._database else name[0] not in SYSTEM_DATABASES
-        return within and self._globs.selects(*name)
-
-    def names(self) -> set[Name]:
-        listed = map(self.spelled, list_tables(self.connection, self._database))
-        return set(filter(self.selects, listed))
+class Selection(Scope):
+    def __init__(
+        self, connection: Connection, database: str | None, replicator: ReplicatorConfig
+    ) -> None:
+        super().__init__(connection, database, replicator)
+        self._logged = replicator.copying.mode != "only"
 
     def look(self, names: Collection[Name], thoroughly: Collection[Name] = ()) -> Look:
         """Those tables, and every table whose changes can cascade to them.
@@ -47,7 +35,6 @@ class Selection:
         `thoroughly` may cost a scan of a table, so it is for those that will be copied anyway.
         """
         look: Look = {}
-        problems: dict[Name, Problem | None] = {}
         while names := set(names) - look.keys():
             look |= dict.fromkeys(names)
             parents = set()
@@ -61,10 +48,12 @@ class Selection:
                     for reference in definition.references
                 )
                 name, definition = self.spelled(name), replace(definition, references=references)
-                problems[name] = refusal(self.connection, Table("", name, definition))
-                look[name] = Tracked("", name, definition, self.selects(name), problems[name])
+                problem = refusal(self.connection, Table("", name, definition), self._logged)
+                look[name] = Tracked("", name, definition, self.selects(name), problem)
                 parents |= {reference.parent for reference in references}
             names = parents
+        if not self._logged:
+            return look
         return {name: table and self._with_ancestors(table, look) for name, table in look.items()}
 
     def _with_ancestors(self, table: Tracked, look: Look) -> Tracked:

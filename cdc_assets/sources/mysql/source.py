@@ -7,15 +7,21 @@ from dataclasses import replace
 from typing import ClassVar
 
 from cdc_assets.model.config import ReplicatorConfig, SourceConfig
-from cdc_assets.model.errors import TransientError
+from cdc_assets.model.errors import CdcError, ConfigError, Problem, TransientError
 from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment, Bookmark, Capabilities, Log, Probe, Snapshot
-from cdc_assets.sources.mysql import collations
+from cdc_assets.sources.mysql import collations, until
 from cdc_assets.sources.mysql.binlogs import file_number, log_files
 from cdc_assets.sources.mysql.config import MySqlConfig
-from cdc_assets.sources.mysql.connection import Server
-from cdc_assets.sources.mysql.offsets import Position
+from cdc_assets.sources.mysql.connection import Connection, Server
+from cdc_assets.sources.mysql.offsets import (
+    Position,
+    has_reached,
+    is_logless,
+    logless_now,
+    position_of,
+)
 from cdc_assets.sources.mysql.requirements import unmet_requirements
 from cdc_assets.sources.mysql.visibility import settle
 
@@ -36,15 +42,20 @@ class MySqlSource:
         self._replicator = replicator
         self._generation = replicator.source.generation
         self._server = Server.of(replicator.source)
+        self._replica = Server.for_copies(replicator.source)
+        self._logged = replicator.copying.mode != "only"
 
     def assess(self, bookmark: Bookmark) -> Assessment:
         from cdc_assets.sources.mysql.selection import Selection
         from cdc_assets.sources.mysql.tracked import describe
 
         with self._server.session() as connection:
-            problems = unmet_requirements(connection, self._server.database)
-            selection = Selection(connection, self._server.database, self._replicator.tables)
+            problems = unmet_requirements(connection, self._server.database, self._logged)
+            selection = Selection(connection, self._server.database, self._replicator)
             look = selection.look(selection.names())
+            if selection.signal_table and (denied := selection.denial(selection.signal_table)):
+                problems.append(denied)
+            problems = problems or self._replica_problems(connection)
         ids = {tuple(memory["name"]): id_ for id_, memory in bookmark.tables.items()}
         tables = {
             name: replace(table, id=ids.get(name, table.full_name))
@@ -56,41 +67,59 @@ class MySqlSource:
     @contextmanager
     def open_log(self, bookmark: Bookmark, remember: Callable[[Json], None]) -> Iterator[Log]:
         from cdc_assets.sources.mysql.log import MySqlLog
+        from cdc_assets.sources.mysql.logless import CatalogueLog
 
-        with (
-            self._server.session() as connection,
-            closing(MySqlLog(self._server, connection, self._replicator, bookmark)) as log,
-        ):
-            yield log
+        kind = MySqlLog if self._logged else CatalogueLog
+        with self._server.session() as connection:
+            for problem in unmet_requirements(connection, self._server.database, self._logged):
+                raise CdcError.of(problem)
+            with closing(kind(self._server, connection, self._replicator, bookmark)) as log:
+                yield log
 
     def log_end(self) -> Offset:
         with self._server.session() as connection:
-            return str(Position.end_of_log(connection))
+            return str(Position.end_of_log(connection)) if self._logged else logless_now(connection)
 
     def reached(self, offset: Offset, goal: Offset) -> bool:
-        return Position.parse(offset).has_reached(Position.parse(goal))
+        return has_reached(offset, goal)
+
+    def is_within(self, commit_position: str, position: str) -> bool:
+        return until.is_within(commit_position, position)
+
+    def goal_at(self, position: str) -> Offset:
+        if not self._logged:
+            raise ConfigError(
+                "bad_position",
+                "With `copy.mode: only` no log is read, so there is no position to stop at.",
+                "Leave out `--until`, or change `copy.mode`.",
+            )
+        place = until.parse_place(position)
+        with self._server.session() as connection:
+            return str(until.goal_at(connection, place))
 
     def probe(self, bookmark: Bookmark) -> Probe:
         with self._server.session(_PROBE_SECONDS) as connection:
+            if not self._logged:
+                rests = is_logless(bookmark.offset) and not self._is_outdated(connection, bookmark)
+                return Probe(logless_now(connection), None, has_news=not rests)
             end, files = Position.end_of_log(connection), log_files(connection)
-        at = Position.parse(bookmark.offset) if bookmark.offset else None
-        if at is None or at.server != end.server:
-            return Probe(str(end), None, has_news=True)
+            at = position_of(bookmark.offset)
+            if at is None or at.server != end.server:
+                return Probe(str(end), None, has_news=True)
+            moved = at.order != end.order or at.unlogged_at(end) is not None
+            has_news = moved or self._is_outdated(connection, bookmark)
         unread = sum(size for file, size in files if file_number(file) >= file_number(at.file))
         unread -= at.position if at.file in dict(files) else 0
-        given_up = bookmark.memory["generation"] != self._generation
-        adrift = any(memory["adrift"] for memory in bookmark.tables.values())
-        moved = at.order != end.order or at.unlogged_at(end) is not None
-        return Probe(str(end), max(unread, 0), moved or given_up or adrift)
+        return Probe(str(end), max(unread, 0), has_news)
 
     def oldest_unread(self, bookmark: Bookmark) -> float | None:
         from cdc_assets.sources.mysql.events import Statement
         from cdc_assets.sources.mysql.feed import resumed
 
-        if bookmark.offset is None:
+        if not self._logged or (at := position_of(bookmark.offset)) is None:
             return None
         with self._server.session(_PROBE_SECONDS) as connection:
-            end, at = Position.end_of_log(connection), Position.parse(bookmark.offset)
+            end = Position.end_of_log(connection)
             feed = resumed(self._server, connection, at, bookmark.memory["born"])
         if feed is None:
             raise TransientError(
@@ -113,13 +142,19 @@ class MySqlSource:
         return None
 
     def settled(self, table_ids: Sequence[str], timeout: float) -> set[str]:
+        if not self._logged:
+            return set(table_ids)
         with self._server.session() as connection:
             return set(table_ids) if settle(connection, timeout) else set()
 
     def snapshot(self) -> AbstractContextManager[Snapshot]:
         from cdc_assets.sources.mysql.snapshot import open_snapshot
 
-        return open_snapshot(self._server, self._replicator.tables)
+        return open_snapshot(self._server, self._replicator.tables, self._replica, self._logged)
+
+    def release(self, bookmark: Bookmark) -> list[str]:
+        """Nothing is ever made in the source, so it need not even be up."""
+        return []
 
     def collate(self, collation: str, texts: Sequence[str]) -> list[bytes]:
         with self._server.session() as connection:
@@ -127,6 +162,28 @@ class MySqlSource:
 
     def folds_ascii(self, collation: str) -> bool:
         return collations.folds_ascii(collation)
+
+    def _is_outdated(self, connection: Connection, bookmark: Bookmark) -> bool:
+        """Whether a run has work though the log is still: the configuration may have changed."""
+        from cdc_assets.sources.mysql.scope import Scope
+
+        memories = bookmark.tables.values()
+        if bookmark.memory["generation"] != self._generation or any(m["adrift"] for m in memories):
+            return True
+        scope = Scope(connection, self._server.database, self._replicator)
+        known = {(memory["name"][0], memory["name"][1]) for memory in memories}
+        return not all(map(scope.selects, known)) or not scope.names() <= known
+
+    def _replica_problems(self, connection: Connection) -> list[Problem]:
+        from cdc_assets.sources.mysql.copy.replica import mark_for
+
+        try:
+            if self._replica:
+                with self._replica.session() as replica:
+                    mark_for(connection, replica)
+        except CdcError as error:
+            return [error.problem]
+        return []
 
 
 class MariaDbSource(MySqlSource):

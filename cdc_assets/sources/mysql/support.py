@@ -20,12 +20,13 @@ _UNLOGGED_ENGINES = frozenset(
 _TRANSACTIONAL_ENGINES = frozenset({"innodb", "rocksdb", "tokudb"})
 
 
-def refusal(connection: Connection, table: Table) -> Problem | None:
+def refusal(connection: Connection, table: Table, logged: bool = True) -> Problem | None:
+    """Unless `logged`, it is only ever copied."""
     return (
-        _engine_problem(table)
+        _engine_problem(table, logged)
         or _reading_problem(connection, table)
         or _type_problem(table)
-        or filter_problem(connection, table.name[0])
+        or (filter_problem(connection, table.name[0]) if logged else None)
     )
 
 
@@ -52,12 +53,12 @@ def warnings(table: Table) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _engine_problem(table: Table) -> Problem | None:
+def _engine_problem(table: Table, logged: bool) -> Problem | None:
     engine = table.definition.engine
     if not engine:
         message = f"The server cannot open {table.full_name}."
         return Problem("unsupported_engine", message, f"Repair it, or {_LEAVE_OUT}")
-    if engine in _UNLOGGED_ENGINES:
+    if logged and engine in _UNLOGGED_ENGINES:
         return Problem(
             "unsupported_engine",
             f"{table.full_name} has the engine {engine}, whose rows the log does not follow.",

@@ -35,6 +35,8 @@ class Tracker:
         self._displaced: dict[str, Literal["dropped", "unselected"]] = {}
         """By id: what has become of it, unless it has turned up under another name."""
         self._doubts: dict[str, str] = {}
+        self._gapped: set[str] = set()
+        """The ids among those whose doubt is a gap in the log."""
         for table in tables:
             self.put(table)
         self._changed.clear()
@@ -95,6 +97,14 @@ class Tracker:
         for table in list(filter(chosen, self.tables.values())):
             self.doubt(table.name, reason)
 
+    def note_gap(self, reason: str) -> None:
+        """The log lacks changes, which may have been to any table, also to one that is adrift."""
+        self.doubt_all(reason)
+        for table in self.tables.values():
+            self._changed.add(table.name)
+            self._doubts[table.id] = reason
+            self._gapped.add(table.id)
+
     def doubt_descendants(self, name: Name) -> None:
         todo, seen = [name], set()
         while todo:
@@ -103,6 +113,10 @@ class Tracker:
                     seen.add(child.name)
                     todo.append(child.name)
                     self.doubt(child.name, f"A change to {'.'.join(name)} may have cascaded to it.")
+
+    def survey_next(self) -> None:
+        """Have the next look take in every table."""
+        self._survey_at = 0.0
 
     def look(self) -> None:
         for name in self._named:
@@ -162,8 +176,10 @@ class Tracker:
             if self._told.get(id_) != (table, info) or id_ in self._doubts:
                 self._told[id_] = table, info
                 memory = MEMORY.dump_python(table, mode="json")
-                yield Described(ordinals(), info, memory, self._doubts.get(id_))
-        self._changed, self._displaced, self._doubts = set(), {}, {}
+                yield Described(
+                    ordinals(), info, memory, self._doubts.get(id_), id_ in self._gapped
+                )
+        self._changed, self._displaced, self._doubts, self._gapped = set(), {}, {}, set()
 
     def _lose(self, table: Tracked) -> None:
         """The catalogue lacks it, which it also does once the user may not read it."""

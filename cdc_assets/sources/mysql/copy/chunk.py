@@ -13,6 +13,7 @@ from cdc_assets.model.errors import CdcError, InDoubtError
 from cdc_assets.model.source import Watermark
 from cdc_assets.sources.mysql.connection import Connection, Server, close, is_mariadb, quote
 from cdc_assets.sources.mysql.copy.point import open_views, read_lock
+from cdc_assets.sources.mysql.copy.replica import Mark
 from cdc_assets.sources.mysql.copy.result_set import Block, read_blocks
 from cdc_assets.sources.mysql.copy.side_by_side import read_side_by_side
 from cdc_assets.sources.mysql.copy.text import decode_column, selected
@@ -25,6 +26,7 @@ SCAN_SECONDS = 3600.0
 
 _MOST_CONNECTIONS = 4
 _SPOOLED_IN_MEMORY = 64 * 2**20
+_EVERYTHING = Watermark(2**63 - 1)
 # No such database, column, table or index; and a table that is newer than the snapshot.
 _ALTERED = frozenset({1049, 1054, 1146, 1176, 1412})
 
@@ -52,10 +54,18 @@ class RangesReader:
     index: str | None
     exact: bool
     """Whether all ranges are read at one point of the log, which is yielded first."""
+    mark: Mark | None = None
+    """What `server`, if it is a replica, must have applied. One name may lead to several."""
+    final: bool = False
+    """Whether it is one statement, which no logged change will be folded into."""
 
     def __call__(self) -> Iterator[pa.Table | Watermark]:
         read = self._from_views if self.table.definition.engine == "innodb" else self._at_once
         with self.server.session(SCAN_SECONDS) as connection, doubting():
+            if self.mark:
+                self.mark.await_on(connection)
+            if self.final:
+                yield _EVERYTHING
             yield from read(connection)
 
     def _from_views(self, first: Connection) -> Iterator[pa.Table | Watermark]:

@@ -34,6 +34,9 @@ class Chunk:
         return [within(parts, *span) for span in pairwise(self.edges)]
 
 
+WHOLE = Chunk([], "1/2", [None, None], None)
+
+
 def plan_chunks(
     connection: Connection, table: Table, request: CopyRequest, chunk_by: str | None
 ) -> list[Chunk]:
