@@ -1,175 +1,24 @@
 """Definitions, jobs and sensors, in this process, against real databases."""
 
-import json
 import os
-import socket
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
-from dataclasses import asdict
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.run_request import InstigatorType
-from dagster._core.remote_origin import (
-    RegisteredCodeLocationOrigin,
-    RemoteInstigatorOrigin,
-    RemoteRepositoryOrigin,
-)
-from dagster._core.scheduler.instigation import (
-    InstigatorState,
-    InstigatorStatus,
-    SensorInstigatorData,
-)
-from dagster._core.test_utils import create_run_for_test
 from dagster_pyspark import LazyPySparkResource, PySparkResource
 
 from cdc_assets import build_definitions
 from cdc_assets.ops.keys import Keys
-from cdc_assets.replicator.microbatch import MicroBatch
-from cdc_assets.replicator.project import Project
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.status import status
 from cdc_assets.sensors import runs, tick
 from cdc_assets.state import tables as state_tables
 from cdc_assets.state.lease import Lease
-from tests.support.judge import assert_replica_equal
-from tests.support.sources import database_at
+from tests.support.dagster_shop import ORDERS, Shop, add_run, failure, materialized, write_config
 
-ORDERS = Keys("shop", "public", "orders")
-QUICK = {"ops": {"replicate": {"config": {"idle_seconds": 0.5}}}}
-TAGS = {"cdc_assets/replicator": "shop"}
-
-
-def write_config(folder, url, *names):
-    replicators = {
-        name: {"source": {"url": url}, "target": {"url": f"./lake/{name}"}} for name in names
-    }
-    folder.mkdir(exist_ok=True)
-    (folder / "cdc.yaml").write_text(json.dumps({"replicators": replicators}))
-    return folder / "cdc.yaml"
-
-
-class Shop:
-    """A replicator as Dagster's daemon and a user would drive it."""
-
-    def __init__(self, folder, url, instance, engine):
-        self.url, self.instance, self.engine = url, instance, engine
-        self.config = write_config(folder, url, "shop")
-        self.replicator = Project.load(self.config).replicator("shop")
-        self.store = self.replicator.store
-        self.cursors = {}
-
-    def sql(self, statements):
-        database_at(self.url).sql(statements)
-
-    def stage(self):
-        """Learn the tables without Spark."""
-        paused = self.store.view().replicator.paused
-        self.store.set_paused(True)
-        with MicroBatch(self.replicator, self.engine) as batch:
-            batch.stage()
-        self.store.set_paused(paused)
-
-    def run(self, job="shop_replicate", spark=None):
-        definition = build_definitions(self.config, spark=spark).resolve_job_def(job)
-        config = QUICK if job == "shop_replicate" else None
-        return definition.execute_in_process(config, self.instance, raise_on_error=False)
-
-    def materialize(self, *keys, **options):
-        job = build_definitions(self.config).resolve_implicit_global_asset_job_def()
-        return job.execute_in_process(
-            instance=self.instance, asset_selection=list(keys), raise_on_error=False, **options
-        )
-
-    def tick(self, name):
-        definitions = build_definitions(self.config)
-        with dg.build_sensor_context(
-            self.instance, self.cursors.get(name), definitions=definitions
-        ) as context:
-            result = definitions.resolve_sensor_def(name).evaluate_tick(context)
-        self.cursors[name] = result.cursor
-        for request in result.dynamic_partitions_requests or []:
-            if isinstance(request, dg.AddDynamicPartitionsRequest):
-                self.instance.add_dynamic_partitions("shop_tables", request.partition_keys)
-            else:
-                for key in request.partition_keys:
-                    self.instance.delete_dynamic_partition("shop_tables", key)
-        return result
-
-    def switch(self, name, on=None):
-        location = RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "__repository__")
-        origin = RemoteInstigatorOrigin(location, name)
-        state = self.instance.get_instigator_state(origin.get_id(), origin.get_selector().get_id())
-        if on is None:
-            return state.is_running
-        wanted = InstigatorStatus.RUNNING if on else InstigatorStatus.STOPPED
-        store = (
-            self.instance.update_instigator_state if state else self.instance.add_instigator_state
-        )
-        store(InstigatorState(origin, InstigatorType.SENSOR, wanted, SensorInstigatorData()))
-        return on
-
-    @property
-    def paused(self):
-        return self.store.view().replicator.paused
-
-    def tables(self):
-        return {table.table: table for table in status(self.replicator, ask_source=False).tables}
-
-    def assert_equal(self, *names):
-        for name in names or self.tables():
-            assert_replica_equal(self.url, asdict(self.tables()[name]))
-
-
-@pytest.fixture
-def instance():
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
-        yield instance
-
-
-@pytest.fixture
-def shared_spark(engine, monkeypatch):
-    real = Project.engine
-
-    def shared_unless_provided(project, *, provide=None):
-        return real(project, provide=provide) if provide else nullcontext(engine)
-
-    monkeypatch.setattr(Project, "engine", shared_unless_provided)
-
-
-@pytest.fixture
-def shop(tmp_path, database, instance, engine, shared_spark):
-    shop = Shop(tmp_path, database, instance, engine)
-    shop.sql(
-        'CREATE TABLE orders (id int PRIMARY KEY, "unit price" numeric(8, 2));'
-        "INSERT INTO orders SELECT n, n FROM generate_series(1, 5) n"
-    )
-    return shop
-
-
-@pytest.fixture
-def silent_source():
-    """Accepts connections and never answers."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        yield server, f"postgresql://app:hunter2@127.0.0.1:{server.getsockname()[1]}/shop"
-
-
-def materialized(result):
-    """The metadata last reported for each asset."""
-    events = (event.materialization for event in result.get_asset_materialization_events())
-    return {e.asset_key: {name: v.value for name, v in e.metadata.items()} for e in events}
-
-
-def failure(result):
-    [event] = result.get_step_failure_events()
-    return event.step_failure_data.error.message
-
-
-def add_run(instance, state):
-    return create_run_for_test(instance, job_name="shop_replicate", status=state, tags=TAGS)
+pytest_plugins = ["tests.support.dagster_fixtures"]
 
 
 def test_odd_names_give_valid_distinct_and_stable_keys():
@@ -275,6 +124,8 @@ def test_the_loop_reports_each_real_change_and_nothing_else(shop):
     assert reported["delta_version"] == table.version > first[ORDERS.replica]["delta_version"]
     assert reported["sequence_number"] == table.latest_applied
     assert "/" in reported["offset"]
+    assert [reported[name] for name in ("dml.insert", "dml.update", "dml.delete")] == [0, 1, 1]
+    assert {"ddl", "changes_per_second", "retained_log_bytes"} <= set(reported)
     shop.assert_equal()
 
 
@@ -387,6 +238,7 @@ def test_materializing_while_paused_says_so(shop):
     shop.store.set_paused(True)
     result = shop.materialize(ORDERS.snapshot)
     assert "shop is paused" in failure(result)
+    assert "cdc-assets resume shop" in failure(result)
     assert not materialized(result)
     assert not shop.store.requests()
 

@@ -5,7 +5,6 @@ from typing import Any
 
 from dagster import (
     AssetExecutionContext,
-    AssetMaterialization,
     AssetsDefinition,
     BackfillPolicy,
     DynamicPartitionsDefinition,
@@ -16,7 +15,7 @@ from dagster import (
 
 from cdc_assets.ops.catch_up import catch_up
 from cdc_assets.ops.outline import outlines
-from cdc_assets.ops.reports import Reporter
+from cdc_assets.ops.reports import Event, Reporter
 from cdc_assets.resources.handle import Handle
 
 
@@ -33,7 +32,7 @@ def resnapshot_asset(handle: Handle, partitions: DynamicPartitionsDefinition) ->
     )
     def resnapshot(
         context: AssetExecutionContext,
-    ) -> Iterator[MaterializeResult[Any] | AssetMaterialization]:
+    ) -> Iterator[MaterializeResult[Any] | Event]:
         with handle.open() as replicator:
             known = {table.keys.partition: table.keys for table in outlines(replicator)}
             if unknown := [key for key in context.partition_keys if key not in known]:
@@ -43,7 +42,7 @@ def resnapshot_asset(handle: Handle, partitions: DynamicPartitionsDefinition) ->
                 )
             copy = {known[key] for key in context.partition_keys}
             outcome = catch_up(context.op_execution_context, handle, replicator, copy, copy)
-            yield from Reporter(replicator, context.instance).news()
+            yield from Reporter(replicator, context.op_execution_context).news()
             outcome.raise_failures()
         rows = sum(table.copied_rows for table in outcome.done.values())
         yield MaterializeResult(metadata={"tables": len(copy), "rows": rows})

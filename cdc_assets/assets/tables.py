@@ -5,7 +5,7 @@ from typing import Any
 
 from dagster import (
     AssetExecutionContext,
-    AssetMaterialization,
+    AssetObservation,
     AssetsDefinition,
     AssetSpec,
     MaterializeResult,
@@ -14,7 +14,7 @@ from dagster import (
 
 from cdc_assets.ops.catch_up import catch_up
 from cdc_assets.ops.outline import Outline
-from cdc_assets.ops.reports import Reporter, reports
+from cdc_assets.ops.reports import Event, Reporter, reports, with_retained_log
 from cdc_assets.resources.handle import Handle
 
 
@@ -31,18 +31,19 @@ def table_assets(handle: Handle, tables: Sequence[Outline]) -> list[AssetSpec | 
     )
     def materialize(
         context: AssetExecutionContext,
-    ) -> Iterator[MaterializeResult[Any] | AssetMaterialization]:
+    ) -> Iterator[MaterializeResult[Any] | Event]:
         chosen = context.selected_asset_keys
         copy = {table.keys for table in tables if table.keys.snapshot in chosen}
         wanted = copy | {table.keys for table in tables if table.keys.replica in chosen}
         with handle.open() as replicator:
             outcome = catch_up(context.op_execution_context, handle, replicator, wanted, copy)
             done = {key for keys in outcome.done for key in (keys.snapshot, keys.replica)} & chosen
-            for report in reports(outcome.now):
+            for report in reports(with_retained_log(replicator, outcome.now)):
                 if report.key in done:
                     yield MaterializeResult(asset_key=report.key, metadata=report.metadata)
-            news = Reporter(replicator, context.instance).news()
-            yield from (event for event in news if event.asset_key not in chosen)
+            for event in Reporter(replicator, context.op_execution_context).news():
+                if event.asset_key not in chosen or isinstance(event, AssetObservation):
+                    yield event
             outcome.raise_failures()
 
     return [*map(_source, tables), materialize]

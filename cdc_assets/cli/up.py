@@ -25,6 +25,7 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
             return 1
     if host not in _LOOPBACK:
         note(f"Dagster's UI has no login: whoever can reach {host} can start and stop runs.")
+    _revive(project)
     folder, home = project.config.local / "dagster", os.environ.get("DAGSTER_HOME")
     note("Starting Dagster…")
     with (
@@ -36,6 +37,14 @@ def up(config: Path, port: int | None, host: str, verbose: bool) -> int:
         note(f"Replicating {', '.join(project.config.replicators)}. Press Ctrl-C to stop.")
         stack.wait()
     return 0
+
+
+def _revive(project: Project) -> None:
+    """Sensors leave a deleted replicator alone. Starting again asks for it, as `sync` does."""
+    for replicator in project.replicators():
+        if replicator.store.holder() is not None:
+            with project.database.write() as connection:
+                replicator.store.register(connection)
 
 
 def _report_obstacles(project: Project, engine: Engine) -> bool:

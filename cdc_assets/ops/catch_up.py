@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from dagster import Failure, OpExecutionContext
 
 from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.ops.holds import Held, held_tables, repository_of
 from cdc_assets.ops.keys import Keys
-from cdc_assets.ops.watch import raise_failures, watching
+from cdc_assets.ops.watch import how_to_resume, is_stuck, raise_failures, watching
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.run import Until
 from cdc_assets.replicator.status import Status, TableStatus, status
-from cdc_assets.resources.handle import Handle
+from cdc_assets.resources.handle import Handle, refuse_deleted
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,13 @@ class Outcome:
     """The id of each table that was asked for."""
     done: dict[Keys, TableStatus]
     """Those of them that are caught up, and copied if that was asked."""
+    held: list[Held]
+    """Those of them that wait for `approve`."""
 
     def raise_failures(self) -> None:
         raise_failures(self.now, self.error, self.wanted.values())
+        if self.held:
+            raise Failure("\n\n".join(map(str, self.held)), {"code": "held"})
         if undone := [f"{k.schema}.{k.table}" for k in self.wanted if k not in self.done]:
             raise Failure(
                 f"Dropped or altered meanwhile, and so not finished: {', '.join(undone)}.\n"
@@ -41,6 +46,7 @@ def catch_up(
     copy: Collection[Keys],
 ) -> Outcome:
     """Bring `tables` up to the log's present end, reading those in `copy` from the source again."""
+    refuse_deleted(replicator)
     before = status(replicator, ask_source=False)
     if before.paused:
         raise _paused(before, "so nothing was copied or applied")
@@ -51,19 +57,21 @@ def catch_up(
             f"{handle.name} no longer replicates {', '.join(gone)}.",
             "Reload the code location, and select again.",
         )
-    replicator.store.request_copies(known[keys].id for keys in copy)
+    replicator.store.request_copies(known[keys].id for keys in copy if not known[keys].held)
     with watching(context, handle, replicator, Until(caught_up=True)) as watch:
         [now] = deque(watch.polls(), maxlen=1)
     if now.paused:
         raise _paused(now, "and will finish what was asked once it is resumed")
 
     def is_done(keys: Keys, table: TableStatus) -> bool:
-        if watch.run.error or table.error or table.version is None:
+        if watch.run.error or is_stuck(table) or table.held or table.version is None:
             return False
         return keys not in copy or table.copies > known[keys].copies
 
     done = {k: table for k, table in _by_keys(now).items() if k in tables and is_done(k, table)}
-    return Outcome(now, watch.run.error, {keys: known[keys].id for keys in tables}, done)
+    holds = held_tables(handle.name, replicator.store.view(), repository_of(context))
+    held = [table for table in holds if table.keys in tables and table.keys not in done]
+    return Outcome(now, watch.run.error, {keys: known[keys].id for keys in tables}, done, held)
 
 
 def _by_keys(now: Status) -> dict[Keys, TableStatus]:
@@ -71,8 +79,4 @@ def _by_keys(now: Status) -> dict[Keys, TableStatus]:
 
 
 def _paused(now: Status, consequence: str) -> CdcError:
-    return CdcError(
-        "paused",
-        f"{now.name} is paused, {consequence}.",
-        f"Switch on the sensor {now.name}_changes to resume it.",
-    )
+    return CdcError("paused", f"{now.name} is paused, {consequence}.", how_to_resume(now.name))

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from dagster import (
-    AssetMaterialization,
     JobDefinition,
     OpExecutionContext,
     Out,
@@ -18,8 +17,9 @@ from dagster import (
     resource,
 )
 
-from cdc_assets.ops.reports import Reporter
-from cdc_assets.ops.watch import raise_failures
+from cdc_assets.ops.logs import relaying
+from cdc_assets.ops.reports import Event, Reporter
+from cdc_assets.ops.watch import how_to_resume, raise_failures
 from cdc_assets.replicator.status import status
 from cdc_assets.resources.handle import Handle, as_failure
 from cdc_assets.resources.spark import engine_of
@@ -62,7 +62,7 @@ def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
             getattr(context.resources, _HELD),
             getattr(context.resources, handle.spark_key),
         )
-        with as_failure():
+        with as_failure(), relaying(context):
             replicator = stack.enter_context(handle.open())
             engine = stack.enter_context(engine_of(replicator, spark))
             batch = stack.enter_context(MicroBatch(replicator, engine, context.run.run_id))
@@ -71,26 +71,27 @@ def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
         return Output(StagedBatch(batch), metadata={"offset": offset, "sequence_number": sequence})
 
     @op(name=f"{name}_diff", out=Out(io_manager_key=_MEMORY), required_resource_keys=needs)
-    def diff(staged: StagedBatch) -> Output[DiffedBatch]:
+    def diff(context: OpExecutionContext, staged: StagedBatch) -> Output[DiffedBatch]:
         """Finish the copies that are due, and reduce the staged events to one change per key."""
-        with as_failure():
+        with as_failure(), relaying(context):
             diffs = staged.batch.diff()
         return Output(DiffedBatch(staged.batch, diffs), metadata={"tables": len(diffs.prepared)})
 
     @op(name=f"{name}_merge", out={}, required_resource_keys=needs)
-    def merge(context: OpExecutionContext, diffed: DiffedBatch) -> Iterator[AssetMaterialization]:
+    def merge(context: OpExecutionContext, diffed: DiffedBatch) -> Iterator[Event]:
         """Write each diff to its replica, and record the cut."""
         replicator = diffed.batch.replicator
-        with as_failure():
+        with as_failure(), relaying(context):
             diffed.batch.merge(diffed.diffs)
-            yield from Reporter(replicator, context.instance).news()
+            yield from Reporter(replicator, context).news(checks=True)
             now = status(replicator, ask_source=False)
         if now.paused:
-            context.log.warning(f"{name} is paused: changes were staged, but not applied.")
+            paused = f"{name} is paused: changes were staged, but not applied."
+            context.log.warning(f"{paused} {how_to_resume(name)}")
         raise_failures(now)
 
     @job(
-        name=f"{name}_microbatch",
+        name=handle.job("microbatch"),
         resource_defs={_MEMORY: mem_io_manager, _HELD: held, handle.spark_key: spark},
         executor_def=in_process_executor,
         tags=handle.tags,

@@ -1,4 +1,4 @@
-"""All that the definitions take from the state store. When it changes, they are out of date."""
+"""All that the definitions are built from. When it changes, they are out of date."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from dagster import (
     TableSchema,
 )
 
+from cdc_assets.model.config import SchedulesConfig
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Column, Schema
 from cdc_assets.ops.keys import Keys
 from cdc_assets.replicator.project import Replicator
@@ -61,6 +62,16 @@ class Outline:
     def _column(self, column: Column, name: str, kind: str) -> TableColumn:
         constraints = TableColumnConstraints(other=["key"] if column.id in self.schema.key else [])
         return TableColumn(name, kind, constraints=constraints)
+
+
+@dataclass(frozen=True)
+class Plan:
+    tables: list[Outline]
+    schedules: SchedulesConfig
+
+
+def plan(replicator: Replicator) -> Plan:
+    return Plan(outlines(replicator), replicator.config.schedules)
 
 
 def outlines(replicator: Replicator) -> list[Outline]:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 
 from dagster import (
-    AssetMaterialization,
     Config,
     JobDefinition,
     OpExecutionContext,
@@ -14,11 +13,12 @@ from dagster import (
 )
 from pydantic import Field
 
-from cdc_assets.ops.reports import Reporter
-from cdc_assets.ops.watch import raise_failures, watching
+from cdc_assets.ops.reports import Event, Reporter
+from cdc_assets.ops.watch import is_stuck, raise_failures, watching
+from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.run import Until
 from cdc_assets.replicator.status import Status, status
-from cdc_assets.resources.handle import Handle
+from cdc_assets.resources.handle import REASON_TAG, Handle, refuse_deleted
 
 LOOP = "replicate"
 
@@ -35,28 +35,31 @@ class LoopConfig(Config):
 
 def replicate_job(handle: Handle, spark: object) -> JobDefinition:
     @op(name=f"{handle.name}_loop", out={}, required_resource_keys={handle.spark_key})
-    def loop(context: OpExecutionContext, config: LoopConfig) -> Iterator[AssetMaterialization]:
+    def loop(context: OpExecutionContext, config: LoopConfig) -> Iterator[Event]:
         """Stage, diff and merge, batch after batch."""
-        until = Until(idle=config.idle_seconds, limit=config.limit_seconds)
         with handle.open() as replicator:
-            reporter = Reporter(replicator, context.instance)
+            if sensed := REASON_TAG in context.run.tags:
+                refuse_deleted(replicator)
+            until, reporter = _until(replicator, config, sensed), Reporter(replicator, context)
             report_at = well_at = time.monotonic()
             with watching(context, handle, replicator, until) as watch:
                 for now in watch.polls():
-                    if time.monotonic() >= report_at and (news := reporter.news()):
+                    if time.monotonic() >= report_at and (news := reporter.news(checks=True)):
                         yield from news
                         wait = max(config.report_seconds, len(news) * _SECONDS_PER_EVENT)
                         report_at = time.monotonic() + wait
+                    if any(table.held for table in now.tables):
+                        yield from reporter.holds()
                     if not _needs_a_new_run(now):
                         well_at = time.monotonic()
                     elif time.monotonic() > well_at + _FAILING_SECONDS:
                         watch.run.stop()
-            yield from reporter.news()
+            yield from reporter.news(checks=True)
             raise_failures(status(replicator, ask_source=False), watch.run.error)
 
     # A step in a process of its own would outlive a killed run.
     @job(
-        name=f"{handle.name}_replicate",
+        name=handle.job("replicate"),
         resource_defs={handle.spark_key: spark},
         executor_def=in_process_executor,
         tags=handle.tags,
@@ -68,7 +71,14 @@ def replicate_job(handle: Handle, spark: object) -> JobDefinition:
     return replicate
 
 
+def _until(replicator: Replicator, config: LoopConfig, sensed: bool) -> Until:
+    if replicator.config.copying.mode != "only":
+        return Until(idle=config.idle_seconds, limit=config.limit_seconds)
+    # With no log there is nothing to wait for. Only a launch by hand copies every table again.
+    return Until(idle=0) if sensed else Until(caught_up=True)
+
+
 def _needs_a_new_run(now: Status) -> bool:
     """A run gives up on a failing table, and on a busy source would go on without it for long."""
-    states = {table.state for table in now.tables}
-    return "FAILING" in states and "SNAPSHOTTING" not in states
+    copying = any(table.state == "SNAPSHOTTING" for table in now.tables)
+    return any(map(is_stuck, now.tables)) and not copying

@@ -4,13 +4,11 @@ import logging
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from logging.handlers import QueueHandler
-from queue import SimpleQueue
 
 from dagster import Failure, OpExecutionContext
 
-from cdc_assets.model.errors import Problem
-from cdc_assets.model.secrets import redact
+from cdc_assets.model.errors import Problem, TransientError
+from cdc_assets.ops.logs import relaying
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.run import Run, Until, stop_runs
 from cdc_assets.replicator.status import Status, TableStatus, status
@@ -24,7 +22,6 @@ _PROGRESS_SECONDS = 30.0
 class Watch:
     def __init__(self, run: Run, log: logging.Logger) -> None:
         self.run = run
-        self.records: SimpleQueue[logging.LogRecord] = SimpleQueue()
         self._log = log
         self._said: dict[str, str] = {}
         self._progress_at = time.monotonic()
@@ -35,25 +32,32 @@ class Watch:
         while not ended:
             ended = self.run.wait(pause)
             began = time.monotonic()
-            now = status(self.run.replicator, ask_source=False)
+            try:
+                now = status(self.run.replicator, ask_source=False)
+            except TransientError:
+                # How long an outage of the state store is borne is for the run to decide.
+                if ended:
+                    raise
+                continue
             # With thousands of tables, watching must not take the loop's share of the interpreter.
             pause = max(_POLL_SECONDS, 20 * (time.monotonic() - began))
             self._narrate(now)
             yield now
 
     def _narrate(self, now: Status) -> None:
-        while not self.records.empty():
-            record = self.records.get()
-            self._log.log(record.levelno, redact(record.getMessage()))
         if self.run.waiting:
             self._say("", f"Another process is replicating {now.name}, so the work is left to it.")
         elif now.paused:
-            self._say("", f"{now.name} is paused: changes are staged, but not applied.")
+            paused = f"{now.name} is paused: changes are staged, but not applied."
+            self._say("", f"{paused} {how_to_resume(now.name)}")
         else:
             self._say("", f"Replicating {now.name}.")
         for table in now.tables:
             if table.error:
                 self._say(table.id, f"{table.full_name}: {table.error}", logging.ERROR)
+            elif table.held:
+                # The reporter says why, and what it would reach.
+                self._said[table.id] = "held"
             elif table.state == "SNAPSHOTTING":
                 self._say(table.id, _copying(table))
             elif table.id in self._said:
@@ -85,17 +89,27 @@ def _copying(table: TableStatus) -> str:
 def watching(
     context: OpExecutionContext, handle: Handle, replicator: Replicator, until: Until
 ) -> Iterator[Watch]:
-    with engine_of(replicator, getattr(context.resources, handle.spark_key)) as engine:
+    spark = getattr(context.resources, handle.spark_key)
+    with relaying(context), engine_of(replicator, spark) as engine:
         run = Run(replicator, engine, until, label=context.run.run_id)
-        watch = Watch(run, context.log)
-        logger, handler = logging.getLogger("cdc_assets"), QueueHandler(watch.records)
-        logger.addHandler(handler)
         try:
             run.start()
-            yield watch
+            yield Watch(run, context.log)
         finally:
-            logger.removeHandler(handler)
             stop_runs([run], engine)
+
+
+def how_to_resume(name: str) -> str:
+    return f"To resume it, switch on the sensor {name}_changes or run `cdc-assets resume {name}`."
+
+
+def is_stuck(table: TableStatus) -> bool:
+    """Whether it fails in a way that another run may mend.
+
+    A held table waits for `approve`. One that differs from its source goes on merging, and it is
+    for `matches_source` to say so.
+    """
+    return table.error is not None and table.error.code != "mismatch" and not table.held
 
 
 def raise_failures(
@@ -104,7 +118,7 @@ def raise_failures(
     """Fail the step for `error`, and for the failing tables; with `only`, those of these ids."""
     causes = [str(error)] if error else []
     for table in now.tables:
-        if table.error and (only is None or table.id in only):
+        if is_stuck(table) and (only is None or table.id in only):
             causes.append(f"{table.full_name}: {table.error}")
     if causes:
         raise Failure("\n\n".join(causes))

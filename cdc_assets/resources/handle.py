@@ -11,6 +11,9 @@ from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.project import Project, Replicator
 
 REPLICATOR_TAG = "cdc_assets/replicator"
+REASON_TAG = "cdc_assets/reason"
+"""Why a sensor has started the run."""
+JOBS = ("replicate", "microbatch", "verify", "maintain")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Handle:
     def tags(self) -> dict[str, str]:
         return {REPLICATOR_TAG: self.name}
 
+    def job(self, kind: str) -> str:
+        return f"{self.name}_{kind}"
+
     @contextmanager
     def open(self, *, connect: bool = True) -> Iterator[Replicator]:
         """Reads the file anew, so an edit or a rotated password needs no reload."""
@@ -35,6 +41,24 @@ class Handle:
                 yield project.replicator(self.name)
             finally:
                 project.database.close()
+
+
+def deletion(replicator: Replicator) -> CdcError | None:
+    """If it was deleted, which leaves only its lease. Any write would then make it anew."""
+    # In this order, since both rows are made together.
+    if replicator.store.holder() is None or replicator.store.view().replicator.incarnation:
+        return None
+    name = replicator.name
+    return CdcError(
+        "deleted",
+        f"{name} was deleted.",
+        f"Remove it from the configuration file, or launch {name}_replicate to make it anew.",
+    )
+
+
+def refuse_deleted(replicator: Replicator) -> None:
+    if error := deletion(replicator):
+        raise error
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from dagster import (
     sensor,
 )
 
-from cdc_assets.resources.handle import Handle
+from cdc_assets.ops.watch import how_to_resume
+from cdc_assets.resources.handle import Handle, deletion
 from cdc_assets.sensors.switch import Switch
 from cdc_assets.sensors.tick import TICK_SECONDS, decide
 
@@ -27,8 +28,10 @@ def changes_sensor(handle: Handle, loop: JobDefinition) -> SensorDefinition:
         # Without that sensor, switching this one off would leave the source's log to pile up.
         Switch(context, f"{handle.name}_capture").turn(on=True)
         with handle.open() as replicator:
+            if deleted := deletion(replicator):
+                return SkipReason(str(deleted))
             if replicator.store.view().replicator.paused:
-                return SkipReason(f"{handle.name} is paused.")
+                return SkipReason(f"{handle.name} is paused. {how_to_resume(handle.name)}")
             return decide(context.instance, handle, replicator)
 
     return changes

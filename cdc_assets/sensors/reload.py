@@ -24,11 +24,11 @@ def reload_location(context: SensorEvaluationContext) -> None:
         return
     _asked_at[origin.location_name] = now
     if isinstance(origin, GrpcServerCodeLocationOrigin):
-        context.log.info("The tables have changed, so the code location is being reloaded.")
+        context.log.info("The definitions have changed, so the code location is being reloaded.")
         # The reload stops the server that this tick must still answer through.
         threading.Thread(target=_reload, args=(origin,), name="reload", daemon=True).start()
     else:
-        context.log.warning("The tables have changed. Reload the code location to see them.")
+        context.log.warning("The definitions have changed. Reload the code location to see them.")
 
 
 def _reload(origin: GrpcServerCodeLocationOrigin) -> None:
@@ -36,7 +36,7 @@ def _reload(origin: GrpcServerCodeLocationOrigin) -> None:
         origin.create_client().reload_code(timeout=_RELOAD_SECONDS)
     except Exception:
         _logger.warning(
-            "The tables have changed, but %s did not reload. Restart its server, or run it with "
-            "`dagster code-server start`, which can reload.",
+            "The definitions have changed, but %s did not reload. Restart its server, or run it "
+            "with `dagster code-server start`, which can reload.",
             origin.location_name,
         )

@@ -25,7 +25,11 @@ _UNFINISHED = [
 
 
 def living_run(instance: DagsterInstance, handle: Handle, holder: Holder | None) -> str | None:
-    """The id of an unfinished run. Dead ones are ended here, as Dagster would never notice them."""
+    """The id of an unfinished run that replicates.
+
+    Dead runs of all our jobs are ended here, as Dagster would never notice them.
+    """
+    beside = {handle.job("verify"), handle.job("maintain")}
     if holder and holder.label and _has_lapsed(holder):
         run = instance.get_run_by_id(holder.label)
         if run and not run.is_finished:
@@ -35,11 +39,16 @@ def living_run(instance: DagsterInstance, handle: Handle, holder: Holder | None)
         run = record.dagster_run
         holds = holder is not None and holder.label == run.run_id and holder.expires_at > 0
         waits = run.status == DagsterRunStatus.QUEUED
-        if holds or waits or time.time() < _last_heard(instance, record) + _SILENT_SECONDS:
-            living = run.run_id
-        else:
+        if not (holds or waits or time.time() < _last_heard(instance, record) + _SILENT_SECONDS):
             _end(instance, run, "Its process is gone: it holds no lease, and has fallen silent.")
+        elif run.job_name not in beside:
+            living = run.run_id
     return living
+
+
+def unfinished_run(instance: DagsterInstance, handle: Handle, job_name: str) -> str | None:
+    ours = RunsFilter(job_name=job_name, tags=handle.tags, statuses=_UNFINISHED)
+    return next(iter(instance.get_run_ids(ours, limit=1)), None)
 
 
 def retry_at(instance: DagsterInstance, handle: Handle) -> float | None:
@@ -47,7 +56,7 @@ def retry_at(instance: DagsterInstance, handle: Handle) -> float | None:
 
     It counts from that run's start, so a long run that failed for one table delays no other.
     """
-    ours = RunsFilter(job_name=f"{handle.name}_replicate", tags=handle.tags)
+    ours = RunsFilter(job_name=handle.job("replicate"), tags=handle.tags)
     records = instance.get_run_records(ours, limit=8)
     failed = [record.dagster_run.status == DagsterRunStatus.FAILURE for record in records]
     if not (failures := [*failed, False].index(False)):

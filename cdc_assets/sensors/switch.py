@@ -21,8 +21,18 @@ class Switch:
                 self._state = state
 
     @property
+    def exists(self) -> bool:
+        return self._state is not None
+
+    @property
     def is_on(self) -> bool:
         return self._state is None or self._state.is_running
+
+    @property
+    def started_at(self) -> float | None:
+        """When a user last switched it on. `turn` does not count."""
+        data = self._state.instigator_data if self._state else None
+        return getattr(data, "last_sensor_start_timestamp", None)
 
     def turn(self, *, on: bool) -> None:
         """Does nothing until the daemon has first seen the sensor."""
@@ -36,9 +46,15 @@ def keep_in_step(switch: Switch, store: Store, cursor: str | None) -> str:
     paused = store.view().replicator.paused
     if switch.is_on != paused:
         return _AGREED[paused]
-    if (cursor or _AGREED[False]) == _AGREED[paused]:
+    switching = f"{_SWITCHING} {switch.started_at}"
+    # The user may switch it on again before a tick has seen it off.
+    overruled = paused and (cursor or "").startswith(f"{_SWITCHING} ") and cursor != switching
+    if overruled or (cursor or _AGREED[False]) == _AGREED[paused]:
         store.set_paused(not paused)
         return _AGREED[not paused]
+    if not switch.exists:
+        return _SWITCHING
     switch.turn(on=not paused)
-    # The daemon may write an older state over ours, which must not pass for the user's doing.
-    return _SWITCHING
+    # While a sensor is on, the daemon may write an older state over ours. That must not pass for
+    # the user's doing.
+    return switching if paused else _AGREED[False]

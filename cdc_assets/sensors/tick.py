@@ -1,17 +1,15 @@
 """Decides whether to start a run. It decodes nothing and starts no Spark."""
 
-import threading
 import time
-from concurrent.futures import Future
 
 from dagster import DagsterInstance, RunRequest, SkipReason
 
 from cdc_assets.model.errors import CdcError
-from cdc_assets.model.source import Probe
 from cdc_assets.ops.replicate import LOOP
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.status import has_work
-from cdc_assets.resources.handle import Handle
+from cdc_assets.resources.background import probe
+from cdc_assets.resources.handle import REASON_TAG, Handle
 from cdc_assets.sensors.runs import LONGEST_BACKOFF_SECONDS, living_run, retry_at
 from cdc_assets.state.lease import is_live
 
@@ -35,31 +33,20 @@ def decide(
         return SkipReason(f"The last run failed. Trying again in {wait:.0f} s.")
     reason = "retry" if retry is not None else _reason(replicator)
     if reason is None:
+        if replicator.config.copying.mode == "only":
+            return SkipReason(f"No log is read. Launch {handle.job('replicate')} to copy again.")
         return SkipReason("The source has nothing new.")
     # No run key: one is spent even if its run fails.
-    return RunRequest(run_config=_RUN_CONFIG, tags=handle.tags | {"cdc_assets/reason": reason})
+    return RunRequest(run_config=_RUN_CONFIG, tags=handle.tags | {REASON_TAG: reason})
 
 
 def _reason(replicator: Replicator) -> str | None:
     if has_work(replicator) or replicator.store.view().replicator.source_error:
         return "pending_work"
+    if replicator.config.copying.mode == "only":
+        return None
     try:
-        return "changes" if _probe(replicator).has_news else None
+        return "changes" if probe(replicator, _PROBE_SECONDS).has_news else None
     except (CdcError, TimeoutError):
         # The run either mends it, or fails with the cause where run alerts will see it.
         return "source_failing"
-
-
-def _probe(replicator: Replicator) -> Probe:
-    """A driver's time-outs do not cover a server that falls silent in mid-conversation."""
-    source, bookmark = replicator.source, replicator.store.bookmark()
-    answer: Future[Probe] = Future()
-
-    def ask() -> None:
-        try:
-            answer.set_result(source.probe(bookmark))
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=ask, name=f"{replicator.name}-probe", daemon=True).start()
-    return answer.result(_PROBE_SECONDS)
