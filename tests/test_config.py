@@ -106,14 +106,9 @@ def test_unknown_key_gives_its_line_and_the_nearest_key(refusal, content, line, 
 @pytest.mark.parametrize(
     "content",
     [
-        SMALLEST + "alerts: {webhook: null}",
         SMALLEST + "spark: {remote: sc://cluster}",
-        SMALLEST + f"state: postgresql://app:{SECRET}@127.0.0.1/state",
-        SMALLEST.replace("    target:", "      manage: false\n    target:"),
-        with_keys("  catalog: main"),
-        with_keys("tables: {new_tables: hold}"),
-        with_keys("copy: {mode: never}"),
-        with_keys("retention: 7d"),
+        with_keys("mask_key: abc"),
+        with_keys("tables: {options: {'*.*': {mode: history}}}"),
     ],
 )
 def test_key_of_a_feature_that_is_not_built_is_refused(refusal, content):
@@ -199,3 +194,20 @@ def test_json_is_accepted_and_its_errors_have_lines(load, refusal):
     assert list(load(content, "cdc.json").replicators) == ["shop"]
     assert "line 7: unknown key `targt`" in refusal(content.replace("target", "targt"), "cdc.json")
     assert "not valid" in refusal(content[:-1], "cdc.json")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        (with_keys("retry: {for: soon}"), "15m, or `forever`"),
+        (with_keys("schedules: {verify: nightly}"), "cron expression"),
+        (with_keys("schedules: {maintain: '0 0 31 2 *'}"), "cron expression"),
+        (with_keys("slo: {percent: 101}"), "100"),
+        (SMALLEST + "alerts: {webhook: hooks.example.com}", "https://"),
+        (SMALLEST + "staging: ftp://host/folder", "s3://"),
+        (SMALLEST + f"state: mysql://app:{SECRET}@127.0.0.1/state", "postgresql://"),
+        (SMALLEST.replace("    target:", "      signal_table: sig\n    target:"), "public.sig"),
+    ],
+)
+def test_bad_setting_for_running_unattended_says_what_is_expected(refusal, content, expected):
+    assert expected in refusal(content)

@@ -21,6 +21,8 @@ class Traits:
     left_out: bool
     truncated: bool
     """The table was emptied just before them."""
+    partial: bool = False
+    """The replica was never copied, so it may lack a row that they remove."""
 
 
 def diff(
@@ -34,7 +36,11 @@ def diff(
     if schema.key:
         changes = changes_by_key(events, schema)
         return Diff(last_per_key(changes, schema, traits.left_out, base), "by_key")
-    return Diff(replacements(changed_groups(events, base(), schema), schema), "by_group")
+    groups = changed_groups(events, base(), schema)
+    if traits.partial:
+        counts = ("_held", "greatest(_wanted, 0) AS _wanted")
+        groups = groups.selectExpr(*schema.cells, "_sequence_num", *counts)
+    return Diff(replacements(groups, schema), "by_group")
 
 
 def table_rows(rows: "DataFrame", schema: Schema) -> "DataFrame":

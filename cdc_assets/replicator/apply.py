@@ -7,6 +7,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import diff
+from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.cascades import all_events
@@ -32,6 +33,8 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
     record, applied = audit.record, audit.record.latest_applied
     if record.doubt:
         return None
+    if any(step.kind in ("copy", "rewind") for step in audit.open_steps):
+        raise InDoubtError("step_cut_short", "A copy or a rewind of it was cut short.")
     if audit.open_steps:
         # A number stands for one range for ever, so whoever lands it writes the same.
         return record, audit.open_steps[0]
@@ -54,7 +57,7 @@ def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step
     staged = Staged.between(steps.replicator, record.table_id, step.after, step.through)
     base = cache(partial(_held, steps, spark, record))
     events, traits = all_events(spark, staged, schema, base)
-    return diff(events, schema, traits, base)
+    return diff(events, schema, replace(traits, partial=not record.copies), base)
 
 
 def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:

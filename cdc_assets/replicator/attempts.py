@@ -1,22 +1,22 @@
 """Keeps one table's failures to that table."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from cdc_assets.model.errors import CdcError, InDoubtError
-from cdc_assets.replicator.retries import Retry, as_cdc_error, logger
+from cdc_assets.model.errors import CdcError, InDoubtError, LeaseLostError
+from cdc_assets.replicator.retries import Patience, Retry, as_cdc_error
 from cdc_assets.state.ledger import Ledger
 
 
 class Attempts:
-    def __init__(self, ledger: Ledger, *, persistent: bool) -> None:
-        """Unless `persistent`, a table whose retries are exhausted is not tried again."""
+    def __init__(self, ledger: Ledger, patience: Patience, stopping: threading.Event) -> None:
+        """Work that is cut short once `stopping` is set is no table's failure."""
         self.ledger = ledger
-        self.persistent = persistent
-        self.stopping = False
-        """Set when the run is told to end: work that is then cut short is no table's failure."""
+        self.patience = patience
+        self.stopping = stopping
         self._retries: dict[str, Retry] = {}
+        self._worked: set[str] = set()
         self._locks: dict[str, threading.Lock] = {}
 
     def lock(self, table_id: str) -> threading.Lock:
@@ -24,8 +24,9 @@ class Attempts:
         return self._locks.setdefault(table_id, threading.Lock())
 
     def is_due(self, table_id: str) -> bool:
+        """A run that follows the log never gives a table up, since no later run will try it."""
         retry = self._retries.get(table_id)
-        return retry is None or (not retry.wait and (self.persistent or not retry.exhausted))
+        return not retry or (not retry.wait and (self.patience.following or not retry.exhausted))
 
     def is_exhausted(self, table_id: str) -> bool:
         retry = self._retries.get(table_id)
@@ -34,29 +35,60 @@ class Attempts:
     @contextmanager
     def on(self, table_id: str) -> Iterator[None]:
         """Work on a replica. What goes wrong is recorded, not raised."""
+        with self.lock(table_id), self._recording(table_id):
+            yield
+
+    def unless_busy(self, table_id: str, work: Callable[[], object]) -> bool:
+        """As `on`, but a replica that another thread has is passed over. Says if it was free."""
+        lock = self.lock(table_id)
+        if not lock.acquire(blocking=False):
+            return False
         try:
-            with self.lock(table_id):
-                try:
-                    yield
-                except Exception as cause:
-                    error = as_cdc_error(cause)
-                    if not isinstance(error, InDoubtError):
-                        raise error from cause
-                    self.ledger.doubt(table_id, error.problem.message)
-        except CdcError as error:
-            self.failed(table_id, error)
+            with self._recording(table_id):
+                work()
+        finally:
+            lock.release()
+        return True
 
     def succeeded(self, table_id: str) -> None:
+        self._worked.add(table_id)
+        self.forget(table_id)
+
+    def forget(self, table_id: str) -> None:
         self._retries.pop(table_id, None)
 
     def failed(self, table_id: str, error: CdcError) -> None:
-        retry = self._retries.get(table_id, Retry())
+        retry = self._retries.get(table_id)
+        retry = retry or self.patience.retry(has_worked=table_id in self._worked)
         retry.failed(error)
+        is_ours = not (self.stopping.is_set() or isinstance(error, LeaseLostError))
         # A copy that has to start again is no failure, unless it keeps having to.
-        if not self.stopping and (retry.exhausted or not isinstance(error, InDoubtError)):
+        if is_ours and (retry.exhausted or not isinstance(error, InDoubtError)):
             with suppress(CdcError):
                 self.ledger.fail(table_id, error.problem)
-                if self.persistent or not retry.exhausted:
-                    name = self.ledger.store.name
-                    logger.warning("%s: %s Trying again.", name, error.problem.message)
+                if self.patience.following or not retry.exhausted:
+                    retry.announce(f"{self.ledger.store.view().tables[table_id].full_name}: ")
         self._retries[table_id] = retry
+
+    def record_given_up(self) -> None:
+        """No table may be left looking well, as when the state store failed along with it."""
+        replicas = self.ledger.store.view().replicas
+        for table_id, retry in list(self._retries.items()):
+            record = replicas.get(table_id)
+            if retry.exhausted and retry.error and not (record and record.error):
+                if record is None:
+                    raise CdcError.of(retry.error.problem)
+                self.ledger.fail(table_id, retry.error.problem)
+
+    @contextmanager
+    def _recording(self, table_id: str) -> Iterator[None]:
+        try:
+            try:
+                yield
+            except Exception as cause:
+                error = as_cdc_error(cause)
+                if not isinstance(error, InDoubtError):
+                    raise error from cause
+                self.ledger.doubt(table_id, error.problem.message)
+        except CdcError as error:
+            self.failed(table_id, error)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from cdc_assets.model.errors import CdcError, LeaseLostError, TransientError, stopped
+from cdc_assets.model.errors import CdcError, stopped
 from cdc_assets.model.events import Offset
 from cdc_assets.model.source import Log
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.retries import Retry, as_cdc_error, logger
+from cdc_assets.replicator.retries import BRIEF_TRIES, Patience, as_cdc_error
 from cdc_assets.replicator.stage import remove_uncommitted, stage_batch
 from cdc_assets.state.batch_commit import fail_source, remember_source
 from cdc_assets.state.lease import Lease
@@ -21,15 +21,14 @@ class Capture:
         self,
         replicator: Replicator,
         lease: Lease,
+        patience: Patience,
         *,
-        persistent: bool,
         on_rows: Callable[[], None],
         on_progress: Callable[[], None],
     ) -> None:
-        """Unless `persistent`, it ends once the source's retries are exhausted."""
         self.replicator = replicator
         self.lease = lease
-        self.persistent = persistent
+        self.patience = patience
         self.on_rows = on_rows
         self.on_progress = on_progress
         self.caught_up_at: int | None = None
@@ -40,6 +39,7 @@ class Capture:
         self._offset: Offset | None = None
         self._start_goal: Offset | None = None
         self._goal: Offset | None = None
+        self._batches = 0
         self._rewinds = 0
         """How often a reset or a failover has left the log's end short of our goal."""
         self._log: Log | None = None
@@ -82,39 +82,32 @@ class Capture:
             self.on_progress()
 
     def _stream_with_retries(self) -> None:
-        retry = Retry()
+        retry = self.patience.retry(has_worked=False, brief_tries=1)
         while not self._stopping.wait(retry.wait):
-            offset = self._offset
+            offset, batches = self._offset, self._batches
             try:
                 self._stream()
             except Exception as cause:
                 if self._stopping.is_set():
                     return
                 error = as_cdc_error(cause)
-                # An empty batch is no progress: one may come before every repeat of a failure.
-                retry = retry if self._offset == offset else Retry()
+                # One empty batch is no progress: it may come before every repeat of a failure.
+                if self._offset != offset or self._batches > batches + 1:
+                    retry = self.patience.retry(has_worked=True)
+                elif self._start_goal and not retry.has_worked:
+                    retry.brief_tries = BRIEF_TRIES
                 retry.failed(error)
-                if self._gives_up(error, retry):
+                self._record(error)
+                if self.lease.lost or retry.exhausted:
                     raise
-                problem = error.problem
-                advice = f"{problem.remedy} " if retry.attempts == 1 else ""
-                logger.warning(
-                    "%s: %s %sTrying again.", self.replicator.name, problem.message, advice
-                )
+                retry.announce()
 
-    def _gives_up(self, error: CdcError, retry: Retry) -> bool:
+    def _record(self, error: CdcError) -> None:
         with suppress(CdcError, OSError):
             # First, since on a full disk nothing else can be written.
             remove_uncommitted(self.replicator, self.lease)
         with suppress(CdcError):
             fail_source(self.lease, error.problem)
-        if self.lease.lost or isinstance(error, LeaseLostError):
-            return True
-        # A source that fails from the start is most often set up wrongly, and someone is waiting.
-        at_start = self._start_goal is None
-        if self.persistent:
-            return at_start and not isinstance(error, TransientError)
-        return at_start or retry.exhausted
 
     def _stream(self) -> None:
         source, store = self.replicator.source, self.replicator.store
@@ -126,7 +119,7 @@ class Capture:
                     self.replicator, self.lease, self._log, self._open_goal, self.on_rows
                 )
                 with self._progress:
-                    self._offset = end.offset
+                    self._offset, self._batches = end.offset, self._batches + 1
                     self._progress.notify_all()
                 if end.ordinals:
                     self.last_event_at = time.monotonic()

@@ -1,6 +1,7 @@
 """Reads one chunk in a Spark task. Workers import this module, so it must stay light."""
 
 import json
+import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 _ERRORS = {kind.__name__: kind for kind in (CdcError, InDoubtError, TransientError)}
+# A server drops a client that stops reading for long.
+_LONGEST_SLEEP = 300.0
 
 
 @dataclass
@@ -27,11 +30,20 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """Slows a chunk that is far larger than planned, such as a whole table with no key."""
+
+    free_rows: int
+    rows_per_second: float
+
+
+@dataclass(frozen=True)
 class ChunkTask:
     reader: ChunkReader
     staging: Staging
     path: str
     schema: Schema
+    pace: Pace | None = None
 
     def run_on(self, spark: "SparkSession") -> Tally:
         def task(_: object) -> Iterator[pa.RecordBatch]:
@@ -55,6 +67,7 @@ class ChunkTask:
         return asdict(tally)
 
     def _counted(self, tally: Tally) -> Iterator[pa.Table]:
+        began = time.monotonic()
         for piece in self.reader():
             if isinstance(piece, Watermark):
                 tally.watermark = piece
@@ -63,3 +76,6 @@ class ChunkTask:
             tally.size += piece.nbytes
             tally.rescued += count_rescued(piece, self.schema)
             yield piece
+            if self.pace:
+                due = began + (tally.rows - self.pace.free_rows) / self.pace.rows_per_second
+                time.sleep(min(max(0.0, due - time.monotonic()), _LONGEST_SLEEP))

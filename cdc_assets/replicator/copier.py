@@ -1,23 +1,24 @@
 """Copies tables in the background, beside capture and the other tables' merges."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 
-from cdc_assets.model.errors import CdcError, InDoubtError
+from cdc_assets.model.crash_points import passing
+from cdc_assets.model.errors import CdcError, InDoubtError, stopped
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Snapshot
 from cdc_assets.replicator.attempts import Attempts
 from cdc_assets.replicator.capture import Capture
-from cdc_assets.replicator.publish import outdated, publish
+from cdc_assets.replicator.publish import outdated, publish, start_empty
 from cdc_assets.replicator.reading import Reading, unsettled
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.steps import Steps
 from cdc_assets.spark.engine import Engine
-from cdc_assets.state.records import Copy, TableRecord
+from cdc_assets.state.records import Copy, ReplicaRecord, TableRecord
 
 _SETTLE_SECONDS = 10.0
 
@@ -39,14 +40,27 @@ class Copier:
         self.attempts = attempts
         self.on_done = on_done
         self.active: set[str] = set()
+        self.publishing: set[str] = set()
+        """Those of the active tables whose replicas may be written at any moment."""
+        self._withdrawn: set[str] = set()
         self._reading = Reading(self.replicator, engine, self.replicator.staging)
         self._publishers = ThreadPoolExecutor(4, f"{self.replicator.name}-publish")
 
     def start(self, table_ids: list[str]) -> None:
         """These tables will share one snapshot."""
+        self._withdrawn.difference_update(table_ids)
         self.active.update(table_ids)
         name = f"{self.replicator.name}-copy"
         threading.Thread(target=self._copy, args=[table_ids], name=name, daemon=True).start()
+
+    def withdraw(self, table_ids: Iterable[str]) -> None:
+        """End these tables' copies after the chunks in hand."""
+        self._withdrawn.update(table_ids)
+
+    def is_barred(self, table: TableRecord, record: ReplicaRecord) -> bool:
+        """Whether `copy.mode: never` keeps the table from being read."""
+        is_asked = table.last_request > record.copied_after
+        return self.replicator.config.copying.mode == "never" and not (record.copies or is_asked)
 
     def stop(self) -> None:
         self._reading.stopping.set()
@@ -57,7 +71,8 @@ class Copier:
         view = self.store.view()
         kept = set()
         for copy in self.store.copies():
-            if outdated(self.replicator, copy, view.tables[copy.table_id]):
+            table = view.tables[copy.table_id]
+            if outdated(self.replicator, copy, table) or not view.wants_copy(table):
                 self.steps.ledger.discard_copy(copy)
             else:
                 kept.add(copy.id)
@@ -68,12 +83,25 @@ class Copier:
     def _connections(self) -> threading.Semaphore:
         return threading.Semaphore(self._reading.parallelism)
 
+    @cached_property
+    def _spare_cores(self) -> threading.Semaphore:
+        """A chunk keeps its core until it ends, so one core is left to the merges."""
+        return threading.Semaphore(max(1, self.engine.cores - 1))
+
     def _copy(self, table_ids: list[str]) -> None:
         unfinished = set(table_ids)
         try:
             # An open snapshot holds back the source's vacuum, so it does not wait for Spark.
             self.engine.session()
             view = self.store.view()
+            for table_id in table_ids:
+                if self.is_barred(view.tables[table_id], view.replicas[table_id]):
+                    self._publishers.submit(self._write, table_id, self._start_empty)
+                    unfinished.remove(table_id)
+            if not (table_ids := [id_ for id_ in table_ids if id_ in unfinished]):
+                return
+            merging = not all(map(view.needs_copy, view.selected))
+            beside = merging and self.replicator.config.copying.mode != "only"
             settled = self.replicator.source.settled(table_ids, _SETTLE_SECONDS)
             with (
                 self.replicator.source.snapshot() as snapshot,
@@ -87,12 +115,13 @@ class Copier:
                             raise unsettled(table)
                         copy, todo = self._plan(snapshot, table, view.replicator.last_sequence)
                         reads[table_id] = [
-                            pool.submit(self._read, snapshot, copy, bounds) for bounds in todo
+                            pool.submit(self._read, snapshot, copy, bounds, beside)
+                            for bounds in todo
                         ]
                 for table_id, futures in reads.items():
                     with self._ending_on_failure(table_id, unfinished):
                         _finish(futures)
-                        self._publishers.submit(self._publish, table_id)
+                        self._publishers.submit(self._write, table_id, self._publish)
                         unfinished.remove(table_id)
         except Exception as error:
             for table_id in unfinished:
@@ -107,7 +136,7 @@ class Copier:
         if (begun := self.store.copy(table.table_id)) is None:
             return None
         copy, chunks = begun
-        if not outdated(self.replicator, copy, table):
+        if not outdated(self.replicator, copy, table) and table.last_request <= copy.after:
             if len(chunks) == copy.chunks:
                 return copy, []
             finished = [chunk.bounds for chunk in chunks]
@@ -121,22 +150,42 @@ class Copier:
         self._discard(copy)
         return None
 
-    def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> None:
-        with self._connections:
+    def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json, beside_merges: bool) -> None:
+        with self._spare_cores if beside_merges else nullcontext(), self._connections:
+            if copy.table_id in self._withdrawn or self._reading.stopping.is_set():
+                raise stopped()
             self.steps.ledger.lease.check()
-            self.steps.ledger.finish_chunk(copy, self._reading.read(snapshot, copy, bounds))
+            chunk = self._reading.read(snapshot, copy, bounds)
+            passing("after_chunk")
+            self.steps.ledger.finish_chunk(copy, chunk)
 
-    def _publish(self, table_id: str) -> None:
+    def _write(self, table_id: str, write: Callable[[str], None]) -> None:
         try:
             self.capture.catch_up()
             with self.attempts.lock(table_id):
-                if begun := self.store.copy(table_id):
-                    publish(self.steps, self.engine, *begun)
-                    self.replicator.staging.remove_copy(begun[0].id)
+                # Before the pause is read, so that whoever pauses either stops this or awaits it.
+                self.publishing.add(table_id)
+                write(table_id)
         except Exception as error:
             self._end(table_id, error)
         else:
             self._end(table_id, None)
+
+    def _publish(self, table_id: str) -> None:
+        if (begun := self.store.copy(table_id)) is None:
+            return
+        view = self.store.view()
+        if not view.wants_copy(view.tables[table_id]):
+            self._discard(begun[0])
+            return
+        passing("before_publish")
+        if publish(self.steps, self.engine, *begun):
+            self.replicator.staging.remove_copy(begun[0].id)
+
+    def _start_empty(self, table_id: str) -> None:
+        view = self.store.view()
+        if not view.replicator.paused:
+            start_empty(self.steps, self.engine, view.tables[table_id])
 
     @contextmanager
     def _ending_on_failure(self, table_id: str, unfinished: set[str]) -> Iterator[None]:
@@ -150,11 +199,14 @@ class Copier:
         if cause is None:
             self.attempts.succeeded(table_id)
         elif not self._reading.stopping.is_set():
-            error = as_cdc_error(cause)
+            error, is_withdrawn = as_cdc_error(cause), table_id in self._withdrawn
             with suppress(CdcError):
-                if isinstance(error, InDoubtError) and (begun := self.store.copy(table_id)):
+                is_useless = is_withdrawn or isinstance(error, InDoubtError)
+                if is_useless and (begun := self.store.copy(table_id)):
                     self._discard(begun[0])
-            self.attempts.failed(table_id, error)
+            if not is_withdrawn:
+                self.attempts.failed(table_id, error)
+        self.publishing.discard(table_id)
         self.active.discard(table_id)
         self.on_done()
 

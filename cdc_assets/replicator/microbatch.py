@@ -54,7 +54,7 @@ class MicroBatch:
         while (sequence := writer.capture.caught_up_at) is None:
             if writer.capture.error:
                 raise writer.capture.error
-            self._await_news()
+            writer.await_news()
         return sequence
 
     def diff(self) -> Diffs:
@@ -62,8 +62,8 @@ class MicroBatch:
         writer = self._writer
         writer.arrange()
         while writer.copier.active:
-            self._await_news()
-            if writer.held_back and not writer.copier.active:
+            writer.await_news()
+            if writer.arrangement.held_back and not writer.copier.active:
                 writer.arrange()
         view = self.replicator.store.view()
         if view.replicator.paused:
@@ -84,7 +84,3 @@ class MicroBatch:
                 writer.steps.commit(prepared)
         writer.record_cut(diffs.through)
         return writer.cut
-
-    def _await_news(self) -> None:
-        self._writer.news.wait(0.5)
-        self._writer.news.clear()

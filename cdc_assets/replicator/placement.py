@@ -22,9 +22,11 @@ class Placement:
             record = view.replicas.get(table.table_id)
             if record is None or record.placed_as is None:
                 return False
-            if table.standing == "unselected":
-                return record.placed_as in wanted
-            return table.standing == "dropped" or not self.is_placed(view, table)
+            if table.standing == "selected":
+                return not (self.is_placed(view, table) or view.holding(table))
+            options = self.replicator.config.tables.options_of(table.schema_name, table.name)
+            is_dropped = table.standing == "dropped" and options.on_drop == "drop"
+            return is_dropped or record.placed_as in wanted
 
         return list(filter(must_go, view.tables.values()))
 

@@ -1,15 +1,22 @@
 """Makes a finished copy visible, in one step."""
 
+from dataclasses import replace
+
+from pyspark.sql import DataFrame, SparkSession
+
 from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.apply import stored_alike
 from cdc_assets.replicator.copied import copied_rows, point_of
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.steps import Prepared, Steps
+from cdc_assets.replicator.steps import Audit, Prepared, Steps
 from cdc_assets.spark.engine import Engine
-from cdc_assets.state.records import Chunk, Copy, TableRecord
+from cdc_assets.spark.failures import full_text
+from cdc_assets.spark.sql import read_parquet
+from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, TableRecord
 
 
 def outdated(replicator: Replicator, copy: Copy, table: TableRecord) -> bool:
@@ -25,29 +32,106 @@ def outdated(replicator: Replicator, copy: Copy, table: TableRecord) -> bool:
     return not now.cells.items() <= copied_in.cells.items()
 
 
-def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> None:
-    """Capture must have staged every commit that any of the chunks could see."""
+def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> bool:
+    """Capture must have staged every commit that any of the chunks could see.
+
+    Returns whether the chunks are done with. During a pause or a hold they are kept for later.
+    """
     replicator, table_id = steps.replicator, copy.table_id
     audit = steps.audit(table_id)
     if replicator.store.copy(table_id) is None:
         # It had landed just before a crash, and the audit has finished it.
-        return
+        return True
     view = replicator.store.view()
-    table, record, through = view.tables[table_id], audit.record, view.replicator.last_sequence
+    table, through = view.tables[table_id], view.replicator.last_sequence
+    if view.replicator.paused or view.holding(table):
+        return False
     if outdated(replicator, copy, table):
         raise InDoubtError("changed_during_copy", f"{table.full_name} was altered during its copy.")
     schema = replicator.store.schema(table_id, table.schema_version)
     staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
     size = staged.size + sum(chunk.size for chunk in chunks)
     with engine.borrow("copy", large=size > LARGE_BYTES) as spark:
-        diff = Diff(copied_rows(spark, copy, chunks, staged, schema), "overwrite")
-        # Differences are right only against a replica that nobody else has written or may yet.
-        if record.version is not None and not record.doubt and not audit.open_steps:
-            replica = replicator.replica(record)
-            if stored_alike(steps, replica.schema, schema):
-                held = replicator.target.read(spark, replica, record.version)
-                diff = reconcile(diff.rows, held, schema)
+        wanted = copied_rows(spark, copy, chunks, staged, schema)
         step = Step(audit.next_number, "copy", copy.after, through, table.schema_version)
         rescued = staged.rescued + sum(chunk.rescued for chunk in chunks)
-        steps.ledger.begin_step(table_id, step, rescued, copy.id)
-        steps.commit(Prepared(record, step, diff))
+        mend(steps, spark, audit, wanted, step, rescued=rescued, copy_id=copy.id)
+    return True
+
+
+def start_empty(steps: Steps, engine: Engine, table: TableRecord) -> None:
+    """A replica with no rows, onto which every change since the table was first seen merges."""
+    audit, version, start = steps.audit(table.table_id), table.schema_version, table.last_doubt
+    if audit.record.version is None:
+        schema = steps.store.schema(table.table_id, version)
+        with engine.borrow("copy") as spark:
+            step = Step(audit.next_number, "copy", start, start, version)
+            mend(steps, spark, audit, _no_rows(spark, schema), step)
+
+
+def mend(
+    steps: Steps,
+    spark: SparkSession,
+    audit: Audit,
+    wanted: DataFrame,
+    step: Step,
+    *,
+    rescued: int = 0,
+    copy_id: str | None = None,
+) -> None:
+    """Make the replica hold just the `wanted` rows, writing only the differences if it can."""
+    table_id = audit.record.table_id
+    schema = steps.store.schema(table_id, step.schema_version)
+    is_alike = _newest(steps, spark, audit.record, step) is not None
+    if is_alike and audit.open_steps and step.kind == "copy":
+        audit = _fence(steps, spark, audit, step)
+        step = replace(step, number=audit.next_number)
+    record, diff = audit.record, Diff(wanted, "overwrite")
+    # Differences are right only against a version that no open step may yet follow.
+    if is_alike and not audit.open_steps and (newest := _newest(steps, spark, record, step)):
+        version, held = newest
+        try:
+            record, diff = replace(record, version=version), reconcile(wanted, held, schema)
+        except Exception as error:
+            # A replica whose files are damaged can still be replaced.
+            if "FAILED_READ_FILE" not in full_text(error):
+                raise
+    steps.ledger.begin_step(table_id, step, rescued, copy_id)
+    steps.commit(Prepared(record, step, diff))
+
+
+def _newest(
+    steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step
+) -> tuple[int, DataFrame] | None:
+    """The newest version, whoever wrote it, and its rows. None unless it has the step's shape."""
+    replica = steps.replicator.replica(record, step.schema_version)
+    if record.version is None:
+        return None
+    if not stored_alike(steps, steps.replicator.replica(record).schema, replica.schema):
+        return None
+    target = steps.replicator.target
+    if (written := target.inspect(replica.location, replica.writer, None)) is None:
+        return None
+    try:
+        held = target.read(spark, replica, written.version)
+    except InDoubtError:
+        return None
+    expected = _no_rows(spark, replica.schema)
+    return (written.version, held) if dict(held.dtypes) == dict(expected.dtypes) else None
+
+
+def _fence(steps: Steps, spark: SparkSession, audit: Audit, coming: Step) -> Audit:
+    """Write an empty step, after which the target accepts none of the open ones."""
+    record = audit.record
+    # One of them may land just before it, so only the copy can say what the replica holds.
+    steps.ledger.doubt(record.table_id, record.doubt or "A write to it was cut short.")
+    applied, version = record.latest_applied, coming.schema_version
+    step = Step(coming.number, "reshape", applied, applied, version)
+    schema = steps.store.schema(record.table_id, version)
+    steps.ledger.begin_step(record.table_id, step, 0, None)
+    steps.commit(Prepared(record, step, Diff(_no_rows(spark, schema), "append")))
+    return steps.audit(record.table_id)
+
+
+def _no_rows(spark: SparkSession, schema: Schema) -> DataFrame:
+    return read_parquet(spark, [], schema.cells | {SEQUENCE_COLUMN: "bigint"})

@@ -1,5 +1,6 @@
 """Reads tables from the source, chunk by chunk, for a copy or for `verify`."""
 
+import math
 import threading
 import time
 import uuid
@@ -9,13 +10,15 @@ from contextlib import suppress
 from cdc_assets.model.errors import TransientError, stopped
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import CopyRequest, Snapshot
-from cdc_assets.replicator.chunks import ChunkTask
+from cdc_assets.replicator.chunks import ChunkTask, Pace
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.engine import Engine
 from cdc_assets.staging.files import FORMAT, Staging
 from cdc_assets.state.records import Chunk, Copy, TableRecord
 
 _CHUNK_WAITS = (0.5, 1, 2, 4, 8)
+# Under `max_rows_per_second`, a chunk has this many seconds' worth of rows.
+_BURST_SECONDS = 2
 
 
 class Reading:
@@ -24,6 +27,9 @@ class Reading:
         self.engine = engine
         self.staging = staging
         self.stopping = threading.Event()
+        self._rate = replicator.config.copying.max_rows_per_second
+        self._pacing = threading.Lock()
+        self._paid_until = 0.0
 
     @property
     def parallelism(self) -> int:
@@ -45,6 +51,8 @@ class Reading:
 
     def request(self, table_id: str, version: int, finished: Sequence[Json] = ()) -> CopyRequest:
         store, rows = self.replicator.store, self.replicator.config.copying.chunk_rows
+        if self._rate:
+            rows = min(rows, math.ceil(self._rate * _BURST_SECONDS))
         schema = store.schema(table_id, version)
         return CopyRequest(table_id, schema, rows, finished, store.memory(table_id))
 
@@ -60,8 +68,15 @@ class Reading:
     def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
         request = self.request(copy.table_id, copy.schema_version)
         path = self.staging.chunk_path(copy.id)
-        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema)
-        tally = task.run_on(self.engine.session())
+        pace = Pace(2 * request.chunk_rows, self._rate) if self._rate else None
+        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema, pace)
+        spark, began = self.engine.session(), time.monotonic()
+        tally = task.run_on(spark)
+        if self._rate:
+            # Here and not in the task, where the wait would keep a core from the merges.
+            with self._pacing:
+                until = self._paid_until = max(self._paid_until, began) + tally.rows / self._rate
+            self.stopping.wait(until - time.monotonic())
         watermark = tally.watermark or snapshot.watermark
         return Chunk(path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
 

@@ -1,27 +1,29 @@
 """One run of a replicator, in a thread of its own: take the lease, loop, and let it go."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from cdc_assets.model.errors import LeaseLostError, Problem, TransientError
-from cdc_assets.model.events import Offset
+from cdc_assets.model.errors import CdcError, LeaseLostError, Problem
+from cdc_assets.replicator.alerting import alerting
 from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.retries import Patience, as_cdc_error
+from cdc_assets.replicator.standby import Standby, applied
 from cdc_assets.spark.engine import Engine
+from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import Lease
-from cdc_assets.state.records import Cut, TableRecord, View
+from cdc_assets.state.records import TableRecord, View
 
 if TYPE_CHECKING:
     from cdc_assets.replicator.writer import Writer
 
-_POLL_SECONDS = 0.25
-_RETRY_SECONDS = 2.0
-_STOP_SECONDS = 5.0
+T = TypeVar("T")
 
-_logger = logging.getLogger("cdc_assets")
+_POLL_SECONDS = 0.25
+_STOP_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,14 @@ class Until:
 
     caught_up: bool = False
     """With the log's end as it stood at the start, first copies included."""
+    position: str | None = None
+    """With `caught_up`: the replicas go no further than this position of the log."""
     idle: float | None = None
     """After this many seconds without a change."""
     limit: float | None = None
     """After this many seconds, once no copy is under way."""
+    errand: str | None = None
+    """Once this errand is finished, whatever has become of the source."""
 
     @property
     def never(self) -> bool:
@@ -61,6 +67,9 @@ class Run:
         """What ended the whole run. A table's own failure is in the state store."""
         self.waiting = False
         """Whether another process is the writer."""
+        self._patience = Patience.of(replicator.config, following=until.never)
+        self._has_worked = False
+        self._began = self._worked = time.monotonic()
         self._writer: Writer | None = None
         self._stopping = threading.Event()
         self._ended = threading.Event()
@@ -77,112 +86,127 @@ class Run:
         """Ask it to end after the round in hand. `Engine.cancel` cuts that round short."""
         self._stopping.set()
         if self._writer:
-            self._writer.attempts.stopping = True
+            self._writer.stopping.set()
             self._writer.news.set()
 
     def _main(self) -> None:
-        from cdc_assets.replicator.retries import as_cdc_error
-
         try:
-            while lease := self._await_lease():
-                try:
-                    self._write(lease)
-                    return
-                except LeaseLostError:
-                    continue
-                finally:
-                    lease.release()
+            with alerting(self.replicator):
+                self._bear(self._ask_for_copies)
+                while lease := self._await_lease():
+                    try:
+                        self._write(lease)
+                        return
+                    except LeaseLostError:
+                        continue
+                    finally:
+                        lease.release()
         except Exception as error:
             self.error = as_cdc_error(error).problem
         finally:
             self._ended.set()
 
+    def _bear(self, work: Callable[[], T]) -> T:
+        return self._patience.bear(work, self._stopping, has_worked=self._has_worked)
+
+    def _ask_for_copies(self) -> None:
+        """With no log, only a copy can catch up."""
+        if self.replicator.config.copying.mode == "only" and self.until.caught_up and self.heal:
+            self.store.request_copies(table.table_id for table in self.store.view().selected)
+
     def _await_lease(self) -> Lease | None:
         """None if there is no need for it any more."""
-        goal: Offset | None = None
-        sequence: int | None = None
+        until, standby = self.until, Standby(self.replicator)
         while not self._stopping.is_set():
-            lease = Lease.acquire(self.store, self.label)
+            lease = self._bear(partial(Lease.acquire, self.store, self.label))
             self.waiting = lease is None
-            if lease or not (self.until.caught_up or self.until.never):
+            if lease:
                 return lease
-            view = self.store.view()
-            offset = view.replicator.source_offset
-            if self.until.caught_up and offset:
-                goal = goal or self.replicator.source.log_end()
-                if sequence is None and self.replicator.source.reached(offset, goal):
-                    sequence = view.replicator.last_sequence
-                if sequence is not None and _applied(
-                    view, self.store.cut(), sequence, self._has_failed
-                ):
-                    return None
-                if sequence is None and (error := view.replicator.source_error):
-                    self.error = error
-                    return None
+            if until.position:
+                raise CdcError(
+                    "busy",
+                    f"Another process is replicating {self.store.name}, and will not stop there.",
+                    "Stop it first, or use `cdc-assets rewind`.",
+                )
+            if until.errand:
+                is_over = self._bear(self._has_served)
+            else:
+                is_over = self._bear(standby.is_over) if until.caught_up else not until.never
+            if is_over:
+                return None
             self._stopping.wait(_POLL_SECONDS)
         return None
 
-    def _has_failed(self, view: View, table: TableRecord) -> bool:
-        record = view.replicas.get(table.table_id)
-        return record is not None and record.error is not None
-
     def _write(self, lease: Lease) -> None:
+        from cdc_assets.replicator.until import stop_at
         from cdc_assets.replicator.writer import Writer
 
-        writer = Writer(
-            self.replicator, self.engine, lease, persistent=self.until.never, heal=self.heal
+        writer = self._writer = self._bear(
+            partial(
+                Writer,
+                self.replicator,
+                self.engine,
+                lease,
+                persistent=self.until.never,
+                heal=self.heal,
+            )
         )
-        self._writer = writer
-        began = worked = time.monotonic()
+        self._began = self._worked = time.monotonic()
         try:
-            writer.start()
+            # An errand alone is no reason to make a slot.
+            if not self.until.errand or self._bear(self.store.bookmark).offset:
+                self._bear(writer.start)
+            self._has_worked = True
+            if self.until.position:
+                stop_at(writer, self.until.position)
+                return
             while not self._stopping.is_set():
                 writer.news.clear()
                 # Both are read first, so that the round has seen all that they stand for.
                 sequence, error = writer.capture.caught_up_at, writer.capture.error
-                if lease.lost:
-                    lease.check()
-                moved = self._round(writer)
-                if moved or writer.copier.active:
-                    worked = time.monotonic()
-                if error and not moved and not writer.copier.active:
+                if error and error.problem.code == "state_store":
+                    # Capture has already waited for as long as we would.
                     raise error
-                if self._is_over(writer, sequence, began, worked):
+                if lease.lost:
+                    self._bear(lease.check)
+                moved = self._bear(writer.round)
+                if moved or writer.copier.active:
+                    self._worked = time.monotonic()
+                elif error and not (self.until.errand or writer.desk.busy):
+                    raise error
+                if self._bear(partial(self._is_over, writer, sequence)):
+                    self._bear(writer.attempts.record_given_up)
                     return
                 if not moved:
                     writer.news.wait(1.0)
         finally:
             writer.stop()
 
-    def _round(self, writer: "Writer") -> bool:
-        try:
-            return writer.round()
-        except TransientError as error:
-            if not self.until.never:
-                raise
-            _logger.warning("%s: %s Trying again.", self.replicator.name, error.problem.message)
-            self._stopping.wait(_RETRY_SECONDS)
-            return False
+    def _has_served(self) -> bool:
+        return not errands(self.store, id=self.until.errand, finished_at=None)
 
-    def _is_over(self, writer: "Writer", sequence: int | None, began: float, worked: float) -> bool:
+    def _is_over(self, writer: "Writer", sequence: int | None) -> bool:
         until, now = self.until, time.monotonic()
-        if until.never or writer.copier.active:
+        if until.errand:
+            return self._has_served() and not writer.copier.publishing
+        if until.never or writer.copier.active or writer.desk.busy:
             return False
-        if until.limit is not None and now - began > until.limit:
+        if until.limit is not None and now - self._began > until.limit:
             return True
         if sequence is None:
             return False
 
         def given_up(view: View, table: TableRecord) -> bool:
-            return writer.attempts.is_exhausted(table.table_id) or writer.is_left_alone(view, table)
+            is_exhausted = writer.attempts.is_exhausted(table.table_id)
+            return is_exhausted or writer.arrangement.is_left_alone(view, table)
 
         view = self.store.view()
         if until.caught_up:
-            return _applied(view, writer.cut, sequence, given_up)
-        quiet = now - max(worked, writer.capture.last_event_at)
+            return applied(view, writer.cut, sequence, given_up)
+        quiet = now - max(self._worked, writer.capture.last_event_at)
         if until.idle is None or quiet < until.idle:
             return False
-        return _applied(view, writer.cut, view.replicator.last_sequence, given_up)
+        return applied(view, writer.cut, view.replicator.last_sequence, given_up)
 
 
 def stop_runs(runs: Sequence[Run], engine: Engine) -> None:
@@ -193,22 +217,3 @@ def stop_runs(runs: Sequence[Run], engine: Engine) -> None:
         # Again and again: a round that loses one Spark job may go on to its next.
         while not run.wait(0.1) and time.monotonic() < deadline:
             engine.cancel()
-
-
-def _applied(
-    view: View, cut: Cut | None, sequence: int, given_up: Callable[[View, TableRecord], bool]
-) -> bool:
-    """Whether all that can be done about the events up to `sequence` has been done."""
-    if view.replicator.paused or not sequence:
-        return True
-    if cut is None or cut.sequence < sequence or view.requested:
-        return False
-
-    def is_done(table: TableRecord) -> bool:
-        entry = cut.entries.get(table.table_id)
-        if entry is None or entry.version is None or view.needs_copy(table):
-            return False
-        record = view.replicas[table.table_id]
-        return record.schema_version == table.schema_version and record.error is None
-
-    return all(table.refusal or is_done(table) or given_up(view, table) for table in view.selected)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cdc_assets.model.crash_points import passing
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.target import Diff, Step, Written
 from cdc_assets.replicator.project import Replicator
@@ -46,7 +47,8 @@ class Steps:
             raise CdcError(
                 "foreign_table",
                 f"{record.location} holds a table that this replicator did not write.",
-                "Move it away or choose another target. If the state folder was lost, restore it.",
+                "Move it away or choose another target. If the state was lost, restore it, or run"
+                f" `cdc-assets delete {self.store.name}` to start afresh on the same tables.",
             )
         landed = written.step if written and written.step else 0
         if written and any(step.number == landed for step in open_steps):
@@ -65,8 +67,10 @@ class Steps:
         replica = self.replicator.replica(record, step.schema_version)
         # Fails here, before Spark's work, if the lease has passed on meanwhile.
         self.ledger.lease.check()
+        passing("before_write")
         version = self.replicator.target.write(replica, prepared.diff, step)
-        from_scratch = step.kind == "copy" and prepared.diff.method == "overwrite"
+        passing("after_write")
+        from_scratch = step.kind in ("copy", "rewind") and prepared.diff.method == "overwrite"
         written = None if from_scratch else self._inspect(record)
         doubt = DISTURBED if written and written.disturbed else None
         self.ledger.finish_step(record.table_id, step.number, version, doubt)

@@ -1,21 +1,23 @@
 """The lease holder's work: capture, and round after round of copies, merges and cuts."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 
+from cdc_assets.model.crash_points import passing
 from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.apply import prepare
+from cdc_assets.replicator.arrangement import Arrangement
 from cdc_assets.replicator.assess import obstacles
 from cdc_assets.replicator.attempts import Attempts
 from cdc_assets.replicator.capture import Capture
 from cdc_assets.replicator.copier import Copier
+from cdc_assets.replicator.desk import Desk
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
+from cdc_assets.replicator.holds import lapsed
 from cdc_assets.replicator.placement import Placement
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.relays import relaying_ancestors
+from cdc_assets.replicator.retries import Patience
 from cdc_assets.replicator.steps import Steps
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.batch_commit import fail_source
@@ -23,8 +25,6 @@ from cdc_assets.state.lease import Lease
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import CutEntry, TableRecord, View
 
-# How often the replicas of idle tables are checked for other people's writes.
-_AUDIT_SECONDS = 60.0
 _MERGE_THREADS = 8
 
 
@@ -38,25 +38,27 @@ class Writer:
         persistent: bool,
         heal: bool = True,
     ) -> None:
-        """Without `heal`, a replica that is in doubt is left as it is, to be looked at."""
+        """`persistent` is for a run that follows the log. For `heal`, see Arrangement."""
         self.replicator = replicator
         self.store = replicator.store
         self.engine = engine
         self.lease = lease
-        self.heal = heal
+        self.patience = Patience.of(replicator.config, following=persistent)
         self.news = threading.Event()
+        self.stopping = threading.Event()
         self.ledger = Ledger(lease)
         self.steps = Steps(replicator, self.ledger)
-        self.attempts = Attempts(self.ledger, persistent=persistent)
+        self.attempts = Attempts(self.ledger, self.patience, self.stopping)
         self.placement = Placement(replicator, self.ledger)
         self.capture = Capture(
-            replicator, lease, persistent=persistent, on_rows=self._warm, on_progress=self.news.set
+            replicator, lease, self.patience, on_rows=self._warm, on_progress=self.news.set
         )
         self.copier = Copier(self.steps, engine, self.capture, self.attempts, self.news.set)
+        self.arrangement = Arrangement(self.copier, self.placement, self.attempts, heal)
+        self.desk = Desk(self)
         self.cut = self.store.cut()
-        self.held_back: set[str] = set()
-        """The tables whose copies wait for those of others."""
-        self._audited_at: dict[str, float] = {}
+        self._uncut = 0
+        """The sequence number that the last round reached, if it made no cut there."""
         self._paused = self.store.view().replicator.paused
 
     def start(self) -> None:
@@ -69,61 +71,73 @@ class Writer:
         except CdcError as error:
             fail_source(self.lease, error.problem)
             raise
+        if holds := lapsed(self.replicator.config, self.store.view()):
+            self.store.approve(holds)
         self.copier.sweep()
         self.capture.start()
 
     def stop(self) -> None:
+        self.stopping.set()
         self.copier.stop()
         self.capture.stop()
+        self.desk.stop()
+
+    def await_news(self, seconds: float = 0.5) -> None:
+        self.news.wait(seconds)
+        self.news.clear()
 
     def round(self) -> bool:
-        """Apply what is staged, up to the limits of a batch. Returns whether the cut moved."""
+        """Apply what is staged, up to the limits of a batch. Returns whether that moved on."""
+        cut = self.cut
+        self.desk.serve()
+        if self.cut is not cut:
+            # It was rewound.
+            self._uncut = 0
         view = self.arrange()
         if view.replicator.paused:
             return False
-        through = self.frontier(view)
-        if behind := self.behind(view, through):
-            with ThreadPoolExecutor(_MERGE_THREADS) as pool:
-                list(pool.map(partial(self._apply, view, through), behind))
+        limits, last = self.replicator.config.batch, view.replicator.last_sequence
+        after = max(self._uncut, self.cut.sequence if self.cut else 0)
+        through = self.store.frontier(after, last, limits.max_changes, limits.max_bytes)
+        # A table that is being compacted or published soon rejoins. Until then, its readers are
+        # better served by the last cut than by one that lacks it.
+        if not self.merge(view, self.behind(view, through), through) or self._is_ahead(through):
+            self._uncut = through
+            return through > after
+        self._uncut = 0
         return self.record_cut(through)
 
     def arrange(self) -> View:
         """Place and audit the replicas, and start the copies that are due."""
         view = self.store.view()
         self._paused = view.replicator.paused
-        if self._paused:
-            return view
-        self._place(view)
-        self._audit(self.store.view())
-        # Read before the view, which then holds every reason to copy that the backlog had.
-        caught_up = self.capture.caught_up_at is not None and self.capture.error is None
-        active = set(self.copier.active)
-        view = self.store.view()
-        wanted = [
-            table.table_id
-            for table in self._workable(view)
-            if view.needs_copy(table)
-            and table.table_id not in active
-            and not self.is_left_alone(view, table)
-        ]
-        self.held_back = {id_ for id_ in wanted if self._awaits_ancestor(view, id_)}
-        if caught_up and (due := [id_ for id_ in wanted if id_ not in self.held_back]):
-            self.copier.start(due)
-        return view
-
-    def frontier(self, view: View) -> int:
-        limits, last = self.replicator.config.batch, view.replicator.last_sequence
-        after = self.cut.sequence if self.cut else 0
-        return self.store.frontier(after, last, limits.max_changes, limits.max_bytes)
+        return view if self._paused else self.arrangement.arrange(view)
 
     def behind(self, view: View, through: int) -> list[TableRecord]:
-        return [
-            table
-            for table in self._workable(view)
-            if not view.needs_copy(table)
-            and view.is_behind(table)
-            and view.replicas[table.table_id].latest_applied <= through
-        ]
+        def can_merge(table: TableRecord) -> bool:
+            record = view.replicas[table.table_id]
+            if view.needs_copy(table) or record.latest_applied > through:
+                return False
+            # A merge would clear the error of a copy that has failed.
+            copy_failed = view.wants_copy(table) and record.error is not None
+            return view.is_behind(table) and (table.table_id in active or not copy_failed)
+
+        active = set(self.copier.active)
+        return list(filter(can_merge, self.arrangement.workable(view)))
+
+    def merge(self, view: View, tables: list[TableRecord], through: int) -> bool:
+        """Side by side. Returns whether none was passed over because another thread has it."""
+        if not tables:
+            return True
+
+        def attempt(table: TableRecord) -> bool:
+            work = partial(self._apply, view, through, table)
+            return self.attempts.unless_busy(table.table_id, work)
+
+        with ThreadPoolExecutor(_MERGE_THREADS) as pool:
+            free = list(pool.map(attempt, tables))
+        passing("before_cut")
+        return all(free)
 
     def record_cut(self, through: int) -> bool:
         view = self.store.view()
@@ -138,74 +152,26 @@ class Writer:
         self.cut = self.ledger.record_cut(self.cut, through, entries)
         return True
 
-    def is_left_alone(self, view: View, table: TableRecord) -> bool:
-        record = view.replicas.get(table.table_id)
-        return not self.heal and record is not None and record.doubt is not None
-
-    def _awaits_ancestor(self, view: View, table_id: str) -> bool:
-        """A cascade during a copy can be followed only through ancestors that have replicas."""
-
-        def is_coming(ancestor: TableRecord) -> bool:
-            record = view.replicas.get(ancestor.table_id)
-            return (
-                ancestor.flowing
-                and view.needs_copy(ancestor)
-                and not (record and record.error)
-                and not self.attempts.is_exhausted(ancestor.table_id)
-                and not self.is_left_alone(view, ancestor)
-                and table_id not in relaying_ancestors(self.store, view, ancestor.table_id)
-            )
-
-        ancestors = relaying_ancestors(self.store, view, table_id)
-        return any(is_coming(view.tables[ancestor]) for ancestor in ancestors)
-
-    def _workable(self, view: View) -> list[TableRecord]:
-        return [
-            table
-            for table in view.selected
-            if table.flowing
-            and self.placement.is_placed(view, table)
-            and self.attempts.is_due(table.table_id)
-        ]
-
-    def _place(self, view: View) -> None:
-        # A copy may hold its replica for hours, and waiting for it would stop every other table.
-        copying = set(self.copier.active)
-        for table in self.placement.misplaced(view):
-            if table.table_id not in copying and self.attempts.is_due(table.table_id):
-                with self.attempts.on(table.table_id):
-                    self.placement.set_aside(table)
-        # The same names as above, or a table could take a suffix for one that is about to be free.
-        view = replace(view, replicas=self.store.view().replicas)
-        for table in self.placement.unplaced(view, copying):
-            if self.attempts.is_due(table.table_id):
-                with self.attempts.on(table.table_id):
-                    self.placement.place(table)
-
-    def _audit(self, view: View) -> None:
-        now = time.monotonic()
-        for table in self._workable(view):
-            table_id, failing = table.table_id, view.replicas[table.table_id].error
-            recent = now < self._audited_at.get(table_id, -_AUDIT_SECONDS) + _AUDIT_SECONDS
-            if table_id in self.copier.active or (recent and not failing):
-                continue
-            with self.attempts.on(table_id):
-                self.steps.audit(table_id)
-                self._audited_at[table_id] = now
-                if failing and not view.needs_copy(table) and not view.is_behind(table):
-                    self.ledger.clear_error(table_id)
-                    self.attempts.succeeded(table_id)
+    def _is_ahead(self, through: int) -> bool:
+        """Whether a copy has taken a table of the last cut past `through`."""
+        view = self.store.view()
+        entries = self.cut.entries if self.cut else {}
+        return any(
+            entry.version is not None and view.replicas[id_].latest_applied > through
+            for id_, entry in entries.items()
+            if id_ in view.replicas
+        )
 
     def _apply(self, view: View, through: int, table: TableRecord) -> None:
         record = view.replicas[table.table_id]
-        with self.attempts.on(table.table_id):
-            staged = Staged.between(self.replicator, table.table_id, record.latest_applied, through)
-            reshaping = record.schema_version != table.schema_version
-            if staged or reshaping:
-                with self.engine.borrow("merge", large=staged.size > LARGE_BYTES) as spark:
-                    if prepared := prepare(self.steps, spark, table, through):
-                        self.steps.commit(prepared)
+        staged = Staged.between(self.replicator, table.table_id, record.latest_applied, through)
+        if staged or record.schema_version != table.schema_version:
+            with self.engine.borrow("merge", large=staged.size > LARGE_BYTES) as spark:
+                if prepared := prepare(self.steps, spark, table, through):
+                    self.steps.commit(prepared)
+            if not view.wants_copy(table):
                 self.attempts.succeeded(table.table_id)
+            passing("after_merge")
 
     def _version_at(self, view: View, table: TableRecord, through: int) -> int | None:
         """The replica's version, if that is the table as it stood at `through`."""
@@ -214,8 +180,11 @@ class Writer:
         record = view.replicas[table.table_id]
         if record.latest_applied > through:
             return None
-        if table.last_change > record.latest_applied and Staged.between(
-            self.replicator, table.table_id, record.latest_applied, through
+        if any(hold.sequence <= through for hold in view.holding(table)):
+            return None
+        if table.last_change > record.latest_applied and (
+            record.latest_applied < table.pruned_through
+            or Staged.between(self.replicator, table.table_id, record.latest_applied, through)
         ):
             return None
         return record.version

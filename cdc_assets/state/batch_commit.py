@@ -9,7 +9,7 @@ from cdc_assets.model.events import BatchEnd
 from cdc_assets.model.schema import Json, Schema
 from cdc_assets.state import tables as t
 from cdc_assets.state.lease import Lease, Transaction
-from cdc_assets.state.records import StagedFile, TableEvent
+from cdc_assets.state.records import Hold, StagedFile, TableEvent
 
 
 @dataclass
@@ -25,7 +25,8 @@ class Batch:
     altered: list[str] = field(default_factory=list)
     """A table's id for each of its schema changes, renames and truncates."""
     served: list[str] = field(default_factory=list)
-    """Ids of the requests that became events."""
+    """Ids of the requests that were given a sequence number."""
+    holds: list[Hold] = field(default_factory=list)
 
 
 def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
@@ -47,6 +48,11 @@ def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
             _add(transaction, file.table_id, counts)
         for event in batch.events:
             transaction.insert(t.table_events, **asdict(event))
+        for hold in batch.holds:
+            transaction.insert(t.holds, **asdict(hold))
+        for table_id, values in batch.tables.items():
+            if values.get("standing", "selected") != "selected":
+                transaction.delete(t.holds, table_id=table_id)
         for request in batch.served:
             transaction.delete(t.requests, id=request)
         _advance_tables(transaction, batch)

@@ -48,6 +48,8 @@ class Ledger:
         with self.lease.transaction() as transaction:
             query = t.steps.select().where(*self.store.ours(t.steps, **key))
             step = transaction.connection.execute(query).one()
+            if step.kind != "rewind":
+                _record_delay(transaction, table_id, step.through)
             values: dict[str, Any] = {
                 "step": number,
                 "latest_applied": step.through,
@@ -61,13 +63,18 @@ class Ledger:
                     *self.store.ours(t.chunks, copy_id=step.copy_id)
                 )
                 values |= {
-                    "copies": t.replicas.c.copies + 1,
-                    "copied_rows": transaction.connection.scalar(rows) or 0,
+                    # With `copy.mode: never`, a replica starts from a step that reads nothing.
+                    "copies": t.replicas.c.copies + int(step.copy_id is not None),
+                    "copied_rows": int(transaction.connection.scalar(rows) or 0),
                     "copied_after": step.after,
                     "doubt": None,
                     "rescued": step.rescued,
                 }
                 _forget_copy(transaction, step.copy_id)
+                answered = t.holds.delete().where(
+                    *self.store.ours(t.holds, table_id=table_id), t.holds.c.sequence <= step.through
+                )
+                transaction.connection.execute(answered)
             if doubt:
                 values["doubt"] = doubt
             transaction.update(t.steps, key, version=version)
@@ -105,6 +112,22 @@ class Ledger:
     def _set(self, table_id: str, **values: Any) -> None:
         with self.lease.transaction() as transaction:
             transaction.update(t.replicas, {"table_id": table_id}, **values)
+
+
+def _record_delay(transaction: Transaction, table_id: str, through: int) -> None:
+    """How long the oldest change of a step that has just landed has waited."""
+    store, connection, now = transaction.store, transaction.connection, time.time()
+    replica = connection.execute(store.rows(t.replicas, table_id=table_id)).one()
+    if replica.version is None:
+        return
+    since = store.oldest_change(connection, table_id, replica.latest_applied, through)
+    if since is None:
+        return
+    # What is replayed after a rewind has been late only since the rewind.
+    rewinds = store.ours(t.steps, table_id=table_id, kind="rewind")
+    rewound_at = connection.scalar(select(func.max(t.steps.c.began_at)).where(*rewinds))
+    transaction.delete(t.delays, table_id=table_id, until=now)
+    transaction.insert(t.delays, table_id=table_id, since=max(since, rewound_at or 0), until=now)
 
 
 def _forget_copy(transaction: Transaction, copy_id: str) -> None:

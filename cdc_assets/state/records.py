@@ -10,7 +10,7 @@ from cdc_assets.model.source import Watermark
 
 Standing = Literal["selected", "watched", "unselected", "dropped"]
 """A table is watched if it is read for its signals, and not replicated."""
-EventKind = Literal["truncate", "schema", "doubt", "request", "rename", "dropped", "unselected"]
+EventKind = Literal["truncate", "schema", "doubt", "rename", "dropped", "unselected"]
 HoldKind = Literal["schema_change", "truncate", "new_table", "lost_position"]
 
 

@@ -170,22 +170,27 @@ class Store:
 
     def backlog(self, table_id: str, after: int) -> tuple[int, float | None]:
         """How many changes of the table lie past `after`, and the time of its oldest event."""
-        files, events = t.staged_files.c, t.table_events.c
+        files = t.staged_files.c
+        query = select(func.sum(files.inserts + files.updates + files.deletes + files.cascades))
         with self.database.read() as connection:
-            changes, oldest_row = connection.execute(
-                select(
-                    func.sum(files.inserts + files.updates + files.deletes + files.cascades),
-                    func.min(files.first_commit_time),
-                ).where(*self.ours(t.staged_files, table_id=table_id), files.last_sequence > after)
-            ).one()
-            oldest_event = connection.scalar(
-                select(func.min(events.time)).where(
-                    *self.ours(t.table_events, table_id=table_id),
-                    events.sequence > after,
-                    events.kind.not_in(("rename", "request")),
-                )
-            )
-        return int(changes or 0), min(filter(None, (oldest_row, oldest_event)), default=None)
+            ours = self.ours(t.staged_files, table_id=table_id)
+            changes = connection.scalar(query.where(*ours, files.last_sequence > after))
+            return int(changes or 0), self.oldest_change(connection, table_id, after, 2**63 - 1)
+
+    def oldest_change(
+        self, connection: Connection, table_id: str, after: int, through: int
+    ) -> float | None:
+        files, events = t.staged_files.c, t.table_events.c
+        rows = select(func.min(files.first_commit_time)).where(
+            *self.ours(t.staged_files, table_id=table_id),
+            files.last_sequence.between(after + 1, through),
+        )
+        others = select(func.min(events.time)).where(
+            *self.ours(t.table_events, table_id=table_id),
+            events.sequence.between(after + 1, through),
+            events.kind != "rename",
+        )
+        return min(filter(None, map(connection.scalar, (rows, others))), default=None)
 
     def changes_since(self, moment: float) -> int:
         query = select(func.sum(t.batches.c.changes)).where(

@@ -24,9 +24,11 @@ class Lab:
         self.config = folder / "cdc.yaml"
         self.configure()
 
-    def configure(self, source=None, **keys):
+    def configure(self, source=None, top=None, **keys):
+        """`top` has keys of the file, and `keys` those of the replicator."""
         replicator = {"source": {"url": self.url, **(source or {})}, "target": {"url": "lake"}}
-        self.config.write_text(yaml.safe_dump({"replicators": {"lab": replicator | keys}}))
+        content = {"replicators": {"lab": replicator | keys}} | (top or {})
+        self.config.write_text(yaml.safe_dump(content))
         self.replicator = Project.load(self.config).replicator("lab")
         self.store = self.replicator.store
 

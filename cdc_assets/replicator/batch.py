@@ -1,0 +1,187 @@
+"""Numbers a batch's events, and gathers what the state store must record of them."""
+
+import time
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Rows, Truncated
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
+from cdc_assets.replicator.event_files import write_events
+from cdc_assets.replicator.holds import Name, alterations, is_held
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.retries import logger
+from cdc_assets.replicator.signals import Signal, signals_in
+from cdc_assets.state.batch_commit import Batch
+from cdc_assets.state.records import EventKind, Hold, HoldKind, Standing, TableEvent
+
+# How stale `read_through` may grow before a batch that holds nothing else is worth a commit.
+_IDLE_COMMIT_SECONDS = 5.0
+_RETURNED = "It is replicated again."
+
+
+class BatchBuilder:
+    def __init__(self, replicator: Replicator) -> None:
+        self.config = replicator.config
+        self.store = replicator.store
+        self.staging = replicator.staging
+        view = self.store.view()
+        self.before = view.replicator
+        self.batch = Batch(self.before.last_batch + 1, self.before.last_sequence)
+        self.versions = {id_: table.schema_version for id_, table in view.tables.items()}
+        self.names = {id_: (table.schema_name, table.name) for id_, table in view.tables.items()}
+        self.standings = {id_: table.standing for id_, table in view.tables.items()}
+        self.signals: list[Signal] = []
+
+    def write(self, rows: Rows | Cascades) -> None:
+        table_id, events = rows.table_id, rows.events
+        schema = self._schema(table_id)
+        if isinstance(rows, Rows) and self.config.tables.is_signal_table(*self.names[table_id]):
+            self.signals += signals_in(events, schema)
+        if self.standings[table_id] == "watched":
+            return
+        version = pa.scalar(self.versions[table_id], "int32")
+        events = (
+            events.drop_columns(SEQUENCE_COLUMN)
+            .add_column(0, "_batch_id", pa.repeat(self.batch.id, len(events)))
+            .add_column(1, SEQUENCE_COLUMN, pc.add(events[SEQUENCE_COLUMN], self.batch.after + 1))
+            .add_column(2, "_schema_version", pa.repeat(version, len(events)))
+        )
+        self.batch.files.append(
+            write_events(
+                self.staging, table_id, events, schema, cascades=isinstance(rows, Cascades)
+            )
+        )
+
+    def describe(self, event: Described) -> None:
+        table, sequence = event.table, self._sequence(event.ordinal)
+        name = (table.schema_name, table.name)
+        old = self._schema(table.id) if table.id in self.versions else None
+        old_name, was = self.names.get(table.id, name), self.standings.get(table.id)
+        if reshaped := table.schema != old:
+            self.versions[table.id] = self.versions.get(table.id, 0) + 1
+            self.batch.schemas[table.id, self.versions[table.id]] = table.schema
+        self.names[table.id], self.standings[table.id] = name, self._standing(name)
+        self._set(
+            table.id,
+            schema_name=table.schema_name,
+            name=table.name,
+            standing=self.standings[table.id],
+            schema_version=self.versions[table.id],
+            refusal=table.refusal,
+            waiting=table.waiting,
+            warnings=table.warnings,
+            memory=event.memory,
+        )
+        if self.standings[table.id] == "watched":
+            if table.refusal:
+                logger.warning("No signal can be read. %s", table.refusal)
+            return
+        altered = old is not None and (reshaped or old_name != name)
+        if altered:
+            self.batch.altered.append(table.id)
+        doubt = event.doubt or (_RETURNED if was == "watched" else None)
+        if doubt or altered:
+            kind: EventKind = "doubt" if doubt else "schema" if reshaped else "rename"
+            # What a gap in the log hides may be as old as our last reading.
+            since = self.before.read_through if event.lost_position else None
+            self.batch.events.append(
+                TableEvent(table.id, sequence, kind, since or time.time(), detail=doubt)
+            )
+        if was != "selected":
+            self._arrive(table.id, sequence)
+            return
+        changes = alterations(old, table.schema, old_name, name) if old and altered else []
+        if changes:
+            detail = f"Its schema has changed: {'; '.join(changes)}."
+            if self._hold(table.id, sequence, "schema_change", detail, old_name):
+                return
+        if event.lost_position:
+            self._hold(table.id, sequence, "lost_position", f"It must be copied again. {doubt}")
+
+    def truncate(self, event: Truncated) -> None:
+        table_id, sequence = event.table_id, self._sequence(event.ordinal)
+        if self.standings[table_id] == "watched":
+            return
+        self.batch.altered.append(table_id)
+        truncate = TableEvent(table_id, sequence, "truncate", event.commit_time)
+        self.batch.events.append(
+            replace(truncate, transaction_id=event.transaction_id, position=event.position)
+        )
+        self._hold(table_id, sequence, "truncate", "It was truncated in the source.")
+
+    def remove(self, event: Gone) -> None:
+        self._move(event.table_id, event.standing, event.standing, event.ordinal)
+
+    def close(self, end: BatchEnd) -> BatchEnd:
+        """Give what did not come from the log its place in the sequence."""
+        ordinals = count(end.ordinals)
+        for table_id, standing in self.standings.items():
+            name = self.names[table_id]
+            if standing == "selected" and self._standing(name) == "watched":
+                self._move(table_id, "watched", "unselected", next(ordinals))
+            elif standing == "watched" and self.config.tables.replicates(*name):
+                self._move(table_id, "selected", "doubt", next(ordinals), _RETURNED)
+        requests = self.store.requests()
+        self.batch.served += requests
+        asked = dict.fromkeys(requests.values(), True)
+        for signal in self.signals:
+            asked |= dict.fromkeys(signal.tables(self._replicated()), signal.starts)
+        for table_id, is_wanted in asked.items():
+            if table_id in self.standings:
+                self._set(table_id, last_request=self._sequence(next(ordinals)) if is_wanted else 0)
+        return replace(end, ordinals=next(ordinals))
+
+    def is_news(self, end: BatchEnd) -> bool:
+        before = self.before
+        moved = end.ordinals or end.offset != before.source_offset or end.memory is not None
+        if moved or before.source_error or self.batch.served:
+            return True
+        return (end.read_through or 0) - (before.read_through or 0) > _IDLE_COMMIT_SECONDS
+
+    def _arrive(self, table_id: str, sequence: int) -> None:
+        if self.before.source_offset is None:
+            return
+        self._hold(table_id, sequence, "new_table", "It is a new table.")
+        if self.config.copying.mode == "never":
+            # Its first rows are changes since the start, and the log need not have them.
+            self._set(table_id, last_request=sequence)
+
+    def _hold(self, table_id: str, sequence: int, kind: HoldKind, detail: str, *was: Name) -> bool:
+        if held := any(is_held(self.config, kind, name) for name in (self.names[table_id], *was)):
+            self.batch.holds.append(Hold(table_id, sequence, kind, time.time(), detail))
+        return held
+
+    def _move(
+        self, table_id: str, to: Standing, kind: EventKind, ordinal: int, detail: str | None = None
+    ) -> None:
+        self.standings[table_id] = to
+        self._set(table_id, standing=to)
+        self.batch.events.append(
+            TableEvent(table_id, self._sequence(ordinal), kind, time.time(), detail=detail)
+        )
+
+    def _standing(self, name: Name) -> Standing:
+        tables = self.config.tables
+        only_signals = tables.is_signal_table(*name) and not tables.replicates(*name)
+        return "watched" if only_signals else "selected"
+
+    def _replicated(self) -> dict[str, str]:
+        return {
+            id_: ".".join(self.names[id_])
+            for id_, standing in self.standings.items()
+            if standing == "selected"
+        }
+
+    def _set(self, table_id: str, **values: Any) -> None:
+        self.batch.tables.setdefault(table_id, {}).update(values)
+
+    def _sequence(self, ordinal: int) -> int:
+        return self.batch.after + 1 + ordinal
+
+    def _schema(self, table_id: str) -> Schema:
+        key = (table_id, self.versions[table_id])
+        return self.batch.schemas.get(key) or self.store.schema(*key)
