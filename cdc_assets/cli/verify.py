@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from cdc_assets.cli.render import print_verdicts
 from cdc_assets.cli.signals import Interrupted, exit_now, interruptible
 from cdc_assets.cli.terminal import problem_text, show, show_json, spinner, text
+from cdc_assets.cli.verdicts import print_verdicts
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.schema import Json
 from cdc_assets.replicator.project import Project, Replicator
@@ -31,17 +31,24 @@ class _Report:
             "name": self.name,
             "equal": self.equal,
             "error": asdict(self.error) if self.error else None,
-            "tables": [asdict(verdict) | {"equal": verdict.equal} for verdict in self.verdicts],
+            "tables": list(map(_as_json, self.verdicts)),
         }
 
 
-def verify(config: Path | None, names: Sequence[str] | None, as_json: bool, verbose: bool) -> int:
+def _as_json(verdict: Verdict) -> Json:
+    found = verdict.found and _as_json(verdict.found)
+    return asdict(verdict) | {"found": found, "equal": verdict.equal, "repaired": verdict.repaired}
+
+
+def verify(
+    config: Path | None, names: Sequence[str] | None, repair: bool, as_json: bool, verbose: bool
+) -> int:
     project = Project.load(config)
     replicators = project.replicators(names)
     reports = []
     with interruptible(), project.engine(verbose=verbose) as engine:
         for replicator in replicators:
-            reports.append(_check(replicator, engine))
+            reports.append(_check(replicator, engine, repair))
             if not as_json:
                 _print_report(reports[-1])
     if as_json:
@@ -49,10 +56,10 @@ def verify(config: Path | None, names: Sequence[str] | None, as_json: bool, verb
     return int(not all(report.equal for report in reports))
 
 
-def _check(replicator: Replicator, engine: Engine) -> _Report:
+def _check(replicator: Replicator, engine: Engine, repair: bool) -> _Report:
     try:
         with spinner(f"Comparing {replicator.name} with its source"):
-            return _Report(replicator.name, verdicts_of(replicator, engine))
+            return _Report(replicator.name, verdicts_of(replicator, engine, repair=repair))
     except Interrupted as interrupted:
         exit_now(interrupted.code)
     except CdcError as error:

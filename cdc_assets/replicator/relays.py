@@ -69,7 +69,8 @@ def windows(staged: Staged, *, copying: bool) -> dict[str, Window]:
             if link.parent == child_id:
                 child.relayed += [link] if passes_on(child.foreign_keys, link) else []
                 continue
-            beside = Staged.between(replicator, link.parent, child.staged.after, staged.through)
+            # Not from where the child stands: if it has been idle, that is long pruned.
+            beside = Staged.between(replicator, link.parent, min(numbers) - 1, staged.through)
             if (first := _first_relay(beside, link, numbers)) is None:
                 continue
             child.relayed.append(link)

@@ -1,95 +1,177 @@
-"""Compares replicas with their source while writes go on.
+"""Compares replicas with their source while writes go on, and has those that differ mended.
 
 The source is read as for a copy. The replicas then catch up past that snapshot, and the events
 in between are folded into what was read, so that both sides stand at the same commit.
 """
 
-import shutil
-import uuid
+import shlex
+import time
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-from cdc_assets.changes.compare import compare
-from cdc_assets.model.errors import CdcError, InDoubtError, Problem
-from cdc_assets.model.schema import Json
-from cdc_assets.replicator.copied import copied_rows, point_of
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged
+from cdc_assets.model.errors import CdcError, InDoubtError, Problem, TransientError
+from cdc_assets.replicator.alerts import notify
+from cdc_assets.replicator.judging import Judge, altered
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.publish import outdated
 from cdc_assets.replicator.reading import Reading, unsettled
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.run import Run, Until
+from cdc_assets.replicator.scratch import scratch
+from cdc_assets.replicator.verdict import Verdict
 from cdc_assets.spark.engine import Engine
-from cdc_assets.state.records import Chunk, Copy, TableRecord, View
+from cdc_assets.state.records import Chunk, Copy, TableRecord, VerdictRecord, View
+from cdc_assets.state.verdicts import record_verdict
+
+__all__ = ["Verdict", "verify"]
 
 _SETTLE_SECONDS = 30.0
+_TRIES = 3
+
+_Read = tuple[Copy, list[Chunk]] | CdcError
+
+
+def verify(
+    replicator: Replicator,
+    engine: Engine,
+    *,
+    repair: bool = False,
+    tables: Collection[str] | None = None,
+    label: str | None = None,
+) -> list[Verdict]:
+    """One verdict for each selected table, or for those of these ids. Each is also stored.
+
+    Raises CdcError if none can be checked.
+    """
+    check = _Check(replicator, engine, label or "verify")
+    check.require_running()
+    engine.warm()
+    check.catch_up(heal=False)
+    verdicts = check.verdicts(tables)
+    view = replicator.store.view()
+    free = {table.table_id for table in view.selected if not view.holding(table)}
+    wrong = [
+        table_id
+        for table_id, verdict in verdicts.items()
+        if verdict.wants_repair and table_id in free
+    ]
+    if repair and wrong:
+        replicator.store.request_copies(wrong)
+        # With no log, a run that heals copies every table. Only a doubt needs that.
+        only = replicator.config.copying.mode == "only"
+        check.catch_up(heal=not only or any(verdicts[table_id].doubt for table_id in wrong))
+        for table_id, verdict in check.verdicts(wrong).items():
+            verdicts[table_id] = replace(verdict, found=verdicts[table_id])
+    selected = replicator.store.view().selected
+    return [verdicts[table.table_id] for table in selected if table.table_id in verdicts]
 
 
 @dataclass(frozen=True)
-class Verdict:
-    schema: str
-    table: str
-    rows: int = 0
-    """How many the source had."""
-    missing: int = 0
-    extra: int = 0
-    different: int = 0
-    samples: list[Json] = field(default_factory=list)
-    error: Problem | None = None
-    """Why it could not be checked."""
+class _Check:
+    replicator: Replicator
+    engine: Engine
+    label: str
 
-    @property
-    def equal(self) -> bool:
-        return not (self.error or self.missing or self.extra or self.different)
+    def require_running(self) -> None:
+        name = self.replicator.name
+        if self.replicator.store.view().replicator.paused:
+            raise CdcError(
+                "paused",
+                f"{name} is paused, so its replicas are not meant to be current.",
+                f"Run `cdc-assets resume {name}`, then verify again.",
+            )
 
+    def catch_up(self, *, heal: bool) -> None:
+        until = Until(caught_up=True)
+        run = Run(self.replicator, self.engine, until, label=self.label, heal=heal).start()
+        try:
+            run.wait()
+        finally:
+            run.stop()
+        if run.error:
+            raise CdcError.of(run.error)
+        self.require_running()
 
-def verify(replicator: Replicator, engine: Engine) -> list[Verdict]:
-    """One verdict for each selected table. Raises CdcError if none can be checked."""
-    engine.warm()
-    _catch_up(replicator, engine)
-    staging = replicator.staging
-    scratch = replace(staging, owner=f"{staging.owner}/verify/{uuid.uuid4().hex}")
-    try:
-        copies = _read(Reading(replicator, engine, scratch))
-        view = _catch_up(replicator, engine)
-        verdicts = []
-        for table in view.selected:
-            try:
-                verdicts.append(_judge(replicator, engine, view, table, copies.get(table.table_id)))
-            except Exception as error:
-                problem = as_cdc_error(error).problem
-                verdicts.append(Verdict(table.schema_name, table.name, error=problem))
+    def verdicts(self, wanted: Collection[str] | None) -> dict[str, Verdict]:
+        """By table id. A table that is altered meanwhile is read again."""
+        verdicts: dict[str, Verdict] = {}
+        for tries_left in reversed(range(_TRIES)):
+            found, wanted = self._pass(wanted, final=not tries_left)
+            verdicts |= found
+            if not wanted:
+                break
+        notify(self.replicator)
         return verdicts
-    finally:
-        shutil.rmtree(scratch.root / scratch.owner, ignore_errors=True)
+
+    def _pass(
+        self, wanted: Collection[str] | None, *, final: bool
+    ) -> tuple[dict[str, Verdict], list[str]]:
+        """The verdicts reached, and the tables to try again."""
+        store = self.replicator.store
+        verdicts, again = {}, []
+        with scratch(self.replicator) as staging:
+            before = store.view()
+            tables = [t for t in _chosen(before, wanted) if not self._obstacle(before, t)]
+            reads = _read(Reading(self.replicator, self.engine, staging), before, tables)
+            if reads:
+                self.catch_up(heal=False)
+            judge = Judge(self.replicator, self.engine, store.cut(), store.view())
+            for table in _chosen(judge.view, wanted):
+                table_id = table.table_id
+                try:
+                    verdict = self._verdict(judge, table, reads.get(table_id))
+                except Exception as cause:
+                    error = as_cdc_error(cause)
+                    if not final and self._may_pass(error, table, before):
+                        again.append(table_id)
+                        continue
+                    verdict = _unchecked(judge.view, table, _in_our_words(error))
+                verdicts[table_id] = verdict
+                record_verdict(store, _record(table_id, verdict))
+        return verdicts, again
+
+    def _verdict(self, judge: Judge, table: TableRecord, read: _Read | None) -> Verdict:
+        if problem := self._obstacle(judge.view, table):
+            return _unchecked(judge.view, table, problem)
+        if isinstance(read, tuple):
+            return judge.verdict(table, *read)
+        raise read or altered(table)
+
+    def _obstacle(self, view: View, table: TableRecord) -> Problem | None:
+        if table.refusal:
+            return table.refusal
+        if holds := view.holding(table):
+            approve = shlex.join(("cdc-assets", "approve", self.replicator.name, table.full_name))
+            return Problem(
+                "held",
+                f"{table.full_name} is held, so it is not meant to be current. {holds[0].detail}",
+                f"Run `{approve}`, then verify again.",
+            )
+        if table.waiting:
+            return Problem("waiting", table.waiting, "Verify again once it is replicating.")
+        record = view.replicas.get(table.table_id)
+        return record.error if record else None
+
+    def _may_pass(self, error: CdcError, table: TableRecord, before: View) -> bool:
+        if error.problem.code == "open_transaction":
+            return False
+        if isinstance(error, InDoubtError | TransientError):
+            return True
+        return self.replicator.store.altered_since(table.table_id, before.replicator.last_sequence)
 
 
-def _catch_up(replicator: Replicator, engine: Engine) -> View:
-    run = Run(replicator, engine, Until(caught_up=True), label="verify", heal=False).start()
-    try:
-        run.wait()
-    finally:
-        run.stop()
-    if run.error:
-        raise CdcError.of(run.error)
-    view = replicator.store.view()
-    if view.replicator.paused:
-        raise CdcError(
-            "paused",
-            f"{replicator.name} is paused, so its replicas are not meant to be current.",
-            f"Switch on the sensor {replicator.name}_changes, then verify again.",
-        )
-    return view
+def _chosen(view: View, wanted: Collection[str] | None) -> list[TableRecord]:
+    return [table for table in view.selected if wanted is None or table.table_id in wanted]
 
 
-def _read(reading: Reading) -> dict[str, tuple[Copy, list[Chunk]] | CdcError]:
+def _read(reading: Reading, view: View, tables: list[TableRecord]) -> dict[str, _Read]:
+    if not tables:
+        return {}
     source = reading.replicator.source
     reading.engine.session()
-    view = reading.replicator.store.view()
-    tables = [table for table in view.selected if table.flowing]
     settled = source.settled([table.table_id for table in tables], _SETTLE_SECONDS)
-    copies: dict[str, tuple[Copy, list[Chunk]] | CdcError] = {}
+    reads: dict[str, _Read] = {}
     with source.snapshot() as snapshot, ThreadPoolExecutor(reading.parallelism) as pool:
         for table in tables:
             try:
@@ -97,43 +179,28 @@ def _read(reading: Reading) -> dict[str, tuple[Copy, list[Chunk]] | CdcError]:
                     raise unsettled(table)
                 copy, todo = reading.plan(snapshot, table, view.replicator.last_sequence)
                 chunks = list(pool.map(partial(reading.read, snapshot, copy), todo))
-                copies[table.table_id] = copy, chunks
+                reads[table.table_id] = copy, chunks
             except Exception as error:
-                copies[table.table_id] = as_cdc_error(error)
-    return copies
+                reads[table.table_id] = as_cdc_error(error)
+    return reads
 
 
-def _judge(
-    replicator: Replicator,
-    engine: Engine,
-    view: View,
-    table: TableRecord,
-    read: tuple[Copy, list[Chunk]] | CdcError | None,
-) -> Verdict:
+def _in_our_words(error: CdcError) -> Problem:
+    """A doubt's own remedy speaks of a copy, and none is made here."""
+    if isinstance(error, InDoubtError):
+        return replace(error.problem, remedy="Verify again.")
+    return error.problem
+
+
+def _unchecked(view: View, table: TableRecord, problem: Problem) -> Verdict:
     record = view.replicas.get(table.table_id)
-    if problem := table.refusal or (record.error if record else None):
-        return Verdict(table.schema_name, table.name, error=problem)
-    if isinstance(read, CdcError):
-        raise read
-    if not (read and record and record.version is not None) or outdated(replicator, read[0], table):
-        raise InDoubtError(
-            "changed_during_verify", f"{table.full_name} was altered meanwhile.", "Verify again."
-        )
-    copy, chunks = read
-    replica, version, through = replicator.replica(record), record.version, record.latest_applied
-    rows = sum(chunk.rows for chunk in chunks)
-    written = replicator.target.inspect(replica.location, replica.writer, version)
-    if written is None:
-        return Verdict(table.schema_name, table.name, rows, missing=rows)
-    if written.disturbed or record.doubt:
-        # What its readers get is the newest version, whoever wrote it.
-        version, through = written.version, view.replicator.last_sequence
-    staged = Staged.between(replicator, table.table_id, copy.after, through, point_of(copy, chunks))
-    with engine.borrow("copy", large=sum(chunk.size for chunk in chunks) > LARGE_BYTES) as spark:
-        try:
-            wanted = copied_rows(spark, copy, chunks, staged, replica.schema)
-        except InDoubtError as error:
-            raise InDoubtError.of(replace(error.problem, remedy="Verify again.")) from error
-        found = compare(wanted, replicator.target.read(spark, replica, version), replica.schema)
-    counts = (found.missing, found.extra, found.different)
-    return Verdict(table.schema_name, table.name, rows, *counts, samples=found.samples)
+    verdict = Verdict(table.schema_name, table.name, error=problem)
+    if record is None or record.version is None:
+        return verdict
+    waits = "It waits for a copy." if table.flowing and view.needs_copy(table) else None
+    return replace(verdict, copies=record.copies, doubt=record.doubt or waits)
+
+
+def _record(table_id: str, verdict: Verdict) -> VerdictRecord:
+    counts = (verdict.rows, verdict.missing, verdict.extra, verdict.different)
+    return VerdictRecord(table_id, time.time(), verdict.copies, *counts, verdict.error)

@@ -1,0 +1,161 @@
+"""Compares one replica with what was read of its table, at one commit."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame, SparkSession
+
+from cdc_assets.changes.compare import Differences, compare
+from cdc_assets.changes.conform import conform
+from cdc_assets.changes.doubts import doubt_in
+from cdc_assets.changes.fold import fold
+from cdc_assets.model.errors import CdcError, InDoubtError
+from cdc_assets.model.events import Offset
+from cdc_assets.model.schema import Schema
+from cdc_assets.replicator.cascades import all_events
+from cdc_assets.replicator.copied import copied_rows, point_of
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.publish import outdated
+from cdc_assets.replicator.retries import as_cdc_error
+from cdc_assets.replicator.steps import DISTURBED, MISSING
+from cdc_assets.replicator.verdict import Verdict
+from cdc_assets.spark.engine import Engine
+from cdc_assets.state import tables as t
+from cdc_assets.state.records import Chunk, Copy, Cut, CutEntry, ReplicaRecord, TableRecord, View
+
+
+def altered(table: TableRecord) -> InDoubtError:
+    return InDoubtError("changed_during_verify", f"{table.full_name} was altered meanwhile.")
+
+
+@dataclass(frozen=True)
+class Judge:
+    """`view` is from after a catch-up that began once the source was read; `cut` precedes it."""
+
+    replicator: Replicator
+    engine: Engine
+    cut: Cut | None
+    view: View
+
+    def verdict(self, table: TableRecord, copy: Copy, chunks: list[Chunk]) -> Verdict:
+        """Raises InDoubtError if the two sides cannot be brought to one commit."""
+        replicator, record = self.replicator, self.view.replicas.get(table.table_id)
+        if record is None or record.version is None or outdated(replicator, copy, table):
+            raise altered(table)
+        writer, rows = replicator.writer(table.table_id), sum(chunk.rows for chunk in chunks)
+        written = replicator.target.inspect(record.location, writer, record.version)
+        verdict = Verdict(table.schema_name, table.name, rows, copies=record.copies)
+        if written is None:
+            verdict = replace(verdict, missing=rows, doubt=MISSING)
+        elif doubt := record.doubt or (DISTURBED if written.disturbed else None):
+            if written.step is None or written.step > record.step:
+                raise altered(table)
+            # What its readers get is the newest version, whoever wrote it.
+            newest = replace(record, version=written.version)
+            verdict = self._compare(replace(verdict, doubt=doubt), table, newest, copy, chunks)
+        elif self._is_short_of(table, record, copy):
+            raise altered(table)
+        else:
+            verdict = self._compare(verdict, table, record, copy, chunks)
+        now = replicator.store.replica(table.table_id)
+        # A rename moves the replica, and may have put another in its place.
+        if not verdict.equal and (now.moving_to or now.location != record.location):
+            raise altered(table)
+        return self._excusing_uncopied(verdict)
+
+    def _is_short_of(self, table: TableRecord, record: ReplicaRecord, copy: Copy) -> bool:
+        if self.replicator.config.copying.mode == "only":
+            return False
+        unapplied = self.replicator.store.staged(table.table_id, record.latest_applied, copy.after)
+        return self.view.needs_copy(table) or any(unapplied)
+
+    def _compare(
+        self,
+        verdict: Verdict,
+        table: TableRecord,
+        record: ReplicaRecord,
+        copy: Copy,
+        chunks: list[Chunk],
+    ) -> Verdict:
+        replicator, table_id = self.replicator, table.table_id
+        # A replica in doubt is no longer merged, so it never gets past the snapshot.
+        through = self.view.replicator.last_sequence if verdict.doubt else record.latest_applied
+        shape = table.schema_version if verdict.doubt else record.schema_version
+        schema = replicator.store.schema(table_id, max(shape, copy.schema_version))
+        staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
+        large = sum(chunk.size for chunk in chunks) > LARGE_BYTES
+        with self.engine.borrow("copy", large=large) as spark:
+            wanted = copied_rows(spark, copy, chunks, staged, schema)
+            held, found = self._held(spark, record, schema, verdict.doubt), None
+            if verdict.doubt:
+                found = self._beyond_lag(spark, record, through, wanted, held, schema)
+            found = found or compare(wanted, held, schema)
+        position = self._position(table, record, through)
+        return replace(verdict, **vars(found), position=position)
+
+    def _held(
+        self, spark: SparkSession, record: ReplicaRecord, schema: Schema, doubt: str | None
+    ) -> DataFrame:
+        assert record.version is not None
+        replica = self.replicator.replica(record)
+        try:
+            rows = self.replicator.target.read(spark, replica, record.version)
+            return conform(rows, replica.schema, schema)
+        except Exception as cause:
+            if doubt is None:
+                raise
+            raise CdcError(
+                "replica_in_doubt",
+                f"{doubt} {as_cdc_error(cause).problem.message}",
+                f"Run `cdc-assets verify --repair {self.replicator.name}`.",
+            ) from cause
+
+    def _beyond_lag(
+        self,
+        spark: SparkSession,
+        record: ReplicaRecord,
+        through: int,
+        wanted: DataFrame,
+        held: DataFrame,
+        schema: Schema,
+    ) -> Differences | None:
+        """The differences that the changes which wait for the replica would leave, if any.
+
+        Without this, one tampered row would be lost among all that the source has written since.
+        """
+        with suppress(InDoubtError):
+            waiting = Staged.between(
+                self.replicator, record.table_id, record.latest_applied, through
+            )
+            if not waiting:
+                return None
+            try:
+                events, traits = all_events(spark, waiting, schema, lambda: held)
+                found = compare(wanted, fold(held, events, schema, traits, False), schema)
+            except Exception as error:
+                raise doubt_in(error) or error from None
+            return found if found.samples else None
+        return None
+
+    def _position(self, table: TableRecord, record: ReplicaRecord, through: int) -> Offset | None:
+        """The latest that is known to show the table as it stood at `through`."""
+        store, cut = self.replicator.store, self.cut
+        if self.replicator.config.copying.mode == "only":
+            return None
+        if table.last_change <= through:
+            return self.view.replicator.source_offset
+        entry = CutEntry(table.full_name, record.version)
+        if cut and cut.entries.get(table.table_id) == entry:
+            return cut.source_offset
+        with store.database.read() as connection:
+            batch = connection.execute(store.rows(t.batches, last_sequence=through)).first()
+        return batch.source_offset if batch else None
+
+    def _excusing_uncopied(self, verdict: Verdict) -> Verdict:
+        never = self.replicator.config.copying.mode == "never"
+        # In a replica that others have changed, a missing row may be one that they removed.
+        if not never or verdict.copies or verdict.doubt:
+            return verdict
+        samples = [sample for sample in verdict.samples if sample["kind"] != "missing"]
+        return replace(verdict, missing=0, uncopied=verdict.missing, samples=samples)

@@ -1,0 +1,51 @@
+"""Removes the files that nothing names: pruned ones, those of crashes, and old log lines."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.state.lease import Lease
+from cdc_assets.state.retention import staged_paths
+
+LOG_BYTES = 8 * 2**20
+
+_BATCH = re.compile(r"/([0-9]{12,})-[^/]*$")
+
+
+def remove_orphans(replicator: Replicator, lease: Lease) -> tuple[int, int]:
+    """Returns how many files, and their bytes."""
+    store, staging = replicator.store, replicator.staging
+    # Read first: a file of one of these batches is named by now, or never will be.
+    committed = store.view().replicator.last_batch
+    named = staged_paths(store)
+    orphans = {
+        path: size
+        for path, _, size in staging.files("events")
+        if path not in named and (batch := _BATCH.search(path)) and int(batch[1]) <= committed
+    }
+    # Listed before this check, so none of them can be a successor's.
+    lease.check()
+    staging.remove(orphans)
+    # Listed first: a copy is recorded before its first chunk is written.
+    chunks = staging.files("copies")
+    for copy_id in {_copy_of(path) for path, _, _ in chunks} - {c.id for c in store.copies()}:
+        staging.remove_copy(copy_id)
+        orphans |= {path: size for path, _, size in chunks if _copy_of(path) == copy_id}
+    return len(orphans), sum(orphans.values())
+
+
+def trim_log(log: Path) -> None:
+    """Move its last lines to a second file. In place, since a JVM may be appending to it."""
+    with suppress(FileNotFoundError):
+        if log.stat().st_size > LOG_BYTES:
+            with log.open("r+b") as current, log.with_name(f"{log.name}.1").open("wb") as older:
+                current.seek(-LOG_BYTES, os.SEEK_END)
+                shutil.copyfileobj(current, older)
+                current.truncate(0)
+
+
+def _copy_of(path: str) -> str:
+    return path.split("/")[2]
