@@ -1,12 +1,11 @@
-"""The commands' names, options and help."""
+"""The commands that set up, run and check a replicator: their names, options and help."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
-from cdc_assets.cli.logs import logging_to_stderr
+from cdc_assets.cli.app_operations import operations
+from cdc_assets.cli.options import AsJson, ConfigFile, LogFormat, Names, Port, Verbose, exit_with
 
 app = typer.Typer(
     add_completion=False,
@@ -15,23 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-
-Names = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="NAME", help="Replicators. Default: all.", show_default=False),
-]
-ConfigFile = Annotated[
-    Path | None,
-    typer.Option("--config", metavar="FILE", help="Default: $CDC_CONFIG, then ./cdc.yaml."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show debug logs and Spark's.")]
-Port = Annotated[int | None, typer.Option(min=1, max=65535, help="The port of Dagster's UI.")]
-
-
-def _exit_with(command: Callable[[], int], verbose: bool) -> NoReturn:
-    with logging_to_stderr(verbose):
-        raise typer.Exit(command())
+app.add_typer(operations)
 
 
 def _print_version(asked: bool) -> None:
@@ -44,15 +27,18 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Exact, fresh copies of live databases in Delta Lake.
 
     Try `demo` first. For a database of your own: `init`, then `sync` or `up`.
     """
+    context.default_map = {context.invoked_subcommand or "": {"log_format": log_format}}
 
 
 @app.command("demo")
@@ -60,11 +46,12 @@ def _demo(
     once: Annotated[bool, typer.Option("--once", help="No UI: write, sync, verify, exit.")] = False,
     port: Port = None,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Replicate a throwaway PostgreSQL with a live shop."""
     from cdc_assets.cli.demo import demo
 
-    _exit_with(lambda: demo(once, port, verbose), verbose)
+    exit_with(lambda: demo(once, port, verbose), verbose, log_format)
 
 
 @app.command("init")
@@ -85,11 +72,12 @@ def _init(
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Write cdc.yaml and Dagster's files, then assess."""
     from cdc_assets.cli.init import init
 
-    _exit_with(lambda: init(source_url, target_url, name, config, as_json), verbose)
+    exit_with(lambda: init(source_url, target_url, name, config, as_json), verbose, log_format)
 
 
 @app.command("assess")
@@ -98,25 +86,30 @@ def _assess(
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Check settings, grants and tables, changing nothing."""
     from cdc_assets.cli.assess import assess
 
-    _exit_with(lambda: assess(config, names, as_json), verbose)
+    exit_with(lambda: assess(config, names, as_json), verbose, log_format)
 
 
 @app.command("sync")
 def _sync(
     names: Names = None,
     follow: Annotated[bool, typer.Option("--follow", help="Keep going until stopped.")] = False,
+    until: Annotated[
+        str | None, typer.Option(metavar="POSITION", help="Stop at that commit of the log.")
+    ] = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Catch up with the source, first copies included, then exit."""
     from cdc_assets.cli.sync import sync
 
-    _exit_with(lambda: sync(config, names, follow, as_json, verbose), verbose)
+    exit_with(lambda: sync(config, names, follow, until, as_json, verbose), verbose, log_format)
 
 
 @app.command("up")
@@ -125,36 +118,42 @@ def _up(
     host: Annotated[str, typer.Option(help="The address that the UI listens on.")] = "127.0.0.1",
     config: ConfigFile = None,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Run Dagster's UI and daemon, with the sensors on."""
     from cdc_assets.cli.up import up
     from cdc_assets.model.config_file import config_path
 
-    _exit_with(lambda: up(config_path(config), port, host, verbose), verbose)
+    exit_with(lambda: up(config_path(config), port, host, verbose), verbose, log_format)
 
 
 @app.command("status")
 def _status(
     names: Names = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 if anything is failing.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 on a failure or a broken SLO.")
+    ] = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Show state, lag, throughput and errors."""
     from cdc_assets.cli.status import status
 
-    _exit_with(lambda: status(config, names, check, as_json), verbose)
+    exit_with(lambda: status(config, names, check, as_json), verbose, log_format)
 
 
 @app.command("verify")
 def _verify(
     names: Names = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Write the rows that differ.")] = False,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
+    log_format: LogFormat = "text",
 ) -> None:
     """Compare the replicas with the source while writes go on."""
     from cdc_assets.cli.verify import verify
 
-    _exit_with(lambda: verify(config, names, as_json, verbose), verbose)
+    exit_with(lambda: verify(config, names, repair, as_json, verbose), verbose, log_format)

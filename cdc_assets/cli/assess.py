@@ -9,12 +9,21 @@ from pathlib import Path
 from rich.text import Text
 
 from cdc_assets.cli.render import NO_TABLES
-from cdc_assets.cli.terminal import aligned, problem_text, show, show_json, spinner, text
+from cdc_assets.cli.terminal import (
+    aligned,
+    problem_text,
+    show,
+    show_json,
+    spinner,
+    text,
+    warning_text,
+)
 from cdc_assets.cli.units import counted
 from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment
 from cdc_assets.replicator.assess import assess as assessment_of
+from cdc_assets.replicator.assess import warnings as warnings_of
 from cdc_assets.replicator.project import Project, Replicator
 
 _AT_ONCE = 32
@@ -65,6 +74,7 @@ def _as_json(replicator: Replicator, assessment: Assessment) -> Json:
         "name": replicator.name,
         "ready": _is_ready(assessment),
         "problems": [asdict(problem) for problem in assessment.problems],
+        "warnings": warnings_of(replicator),
         "tables": [
             {
                 "schema": table.schema_name,
@@ -96,6 +106,8 @@ def _print_assessment(replicator: Replicator, assessment: Assessment, columns: b
     if tables:
         show()
     show(text(replicator.name, "bold"), ": ", _conclusion(assessment))
+    for warning in warnings_of(replicator):
+        show(warning_text(warning), indent=2)
     problems = [problem_text(problem) for problem in assessment.problems]
     problems += [problem_text(t.refusal, tables[t.id]) for t in assessment.tables if t.refusal]
     for problem in problems:

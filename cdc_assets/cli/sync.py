@@ -1,5 +1,6 @@
 """`cdc-assets sync`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -11,22 +12,36 @@ from cdc_assets.cli.render import NO_TABLES, applied_changes, print_remarks, sta
 from cdc_assets.cli.signals import Interrupted, exit_now, interruptible
 from cdc_assets.cli.terminal import aligned, note, problem_text, show, show_json, text
 from cdc_assets.cli.units import counted
-from cdc_assets.replicator.project import Project
+from cdc_assets.model.errors import CdcError, ConfigError
+from cdc_assets.replicator.assess import warnings
+from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.status import Status, TableStatus, status
 
 _MOST_IDLE_TABLES = 20
 
+_logger = logging.getLogger("cdc_assets")
+
 
 def sync(
-    config: Path | None, names: Sequence[str] | None, follow: bool, as_json: bool, verbose: bool
+    config: Path | None,
+    names: Sequence[str] | None,
+    follow: bool,
+    position: str | None,
+    as_json: bool,
+    verbose: bool,
 ) -> int:
     project = Project.load(config)
     replicators = project.replicators(names)
+    if position is not None:
+        _check_until(replicators, follow, position)
+    for replicator in replicators:
+        for warning in warnings(replicator):
+            _logger.warning("%s: %s", replicator.name, warning)
     before = [status(replicator, ask_source=False) for replicator in replicators]
     with interruptible(), project.engine(verbose=verbose) as engine:
         try:
-            runs = run_all(replicators, engine, Until(caught_up=not follow))
+            runs = run_all(replicators, engine, Until(caught_up=not follow, position=position))
         except Interrupted as interrupted:
             note("Stopped. The next sync carries on from here.")
             if follow and as_json:
@@ -38,8 +53,25 @@ def sync(
         show_json({"replicators": [asdict(found) for found in after]})
     else:
         for earlier, found in zip(before, after, strict=True):
-            _print_summary(earlier, found)
+            _print_summary(earlier, found, position)
     return int(any(found.failing for found in after))
+
+
+def _check_until(replicators: Sequence[Replicator], follow: bool, position: str) -> None:
+    if follow:
+        raise ConfigError("bad_until", "--until ends a sync, and --follow does not.", "Give one.")
+    if len(replicators) > 1:
+        raise ConfigError(
+            "bad_until",
+            "--until takes a position in one source's log.",
+            f"Name one of: {', '.join(replicator.name for replicator in replicators)}.",
+        )
+    try:
+        replicators[0].source.goal_at(position)
+    except CdcError as error:
+        # The run itself retries and records a source that fails.
+        if isinstance(error, ConfigError):
+            raise
 
 
 def _outcome(run: Run) -> Status:
@@ -49,28 +81,32 @@ def _outcome(run: Run) -> Status:
     return found
 
 
-def _print_summary(before: Status, after: Status) -> None:
+def _print_summary(before: Status, after: Status, position: str | None) -> None:
     if after.source.error:
         show(problem_text(after.source.error, after.name))
         return
-    show(text(after.name, "bold"), ": ", _conclusion(after))
+    show(text(after.name, "bold"), ": ", _conclusion(after, position))
     earlier = {table.id: table for table in before.tables}
     work = [(table, _work(earlier.get(table.id), table)) for table in after.tables]
     if len(work) > _MOST_IDLE_TABLES:
-        work = [(table, done) for table, done in work if done or table.error]
+        work = [(table, done) for table, done in work if done or table.error or table.held]
     for line in aligned([(table.full_name, state_text(table), done) for table, done in work]):
         show(line, indent=2)
-    print_remarks(after.tables)
+    print_remarks(after.tables, after.name)
 
 
-def _conclusion(found: Status) -> Text:
+def _conclusion(found: Status, position: str | None) -> Text:
     tables = counted(len(found.tables), "table")
     if failing := sum(table.error is not None for table in found.tables):
         return text(f"{failing:,} of {tables} failing", "red")
     if found.paused:
-        remedy = f"To resume, switch on the sensor {found.name}_changes."
+        remedy = f"To apply them, run `cdc-assets resume {found.name}`."
         return text(f"paused, so changes were staged but not applied. {remedy}", "yellow")
-    return text(f"{tables} caught up", "green") if found.tables else text(NO_TABLES, "yellow")
+    reached = "caught up" if position is None else f"caught up to {position}"
+    if held := sum(bool(table.held) for table in found.tables):
+        rest = f", the rest {reached}" if held < len(found.tables) else ""
+        return text(f"{held:,} of {tables} held{rest}", "yellow")
+    return text(f"{tables} {reached}", "green") if found.tables else text(NO_TABLES, "yellow")
 
 
 def _work(before: TableStatus | None, after: TableStatus) -> str:

@@ -1,0 +1,159 @@
+"""The commands that steer a replicator which is set up: their names, options and help."""
+
+from typing import Annotated
+
+import typer
+
+from cdc_assets.cli.options import (
+    AsJson,
+    ConfigFile,
+    LogFormat,
+    Name,
+    Names,
+    Tables,
+    Verbose,
+    exit_with,
+)
+
+operations = typer.Typer()
+
+
+@operations.command("pause")
+def _pause(
+    names: Names = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Stop writing to the target. Changes are still staged."""
+    from cdc_assets.cli.pause import pause
+
+    exit_with(lambda: pause(config, names, as_json), verbose, log_format)
+
+
+@operations.command("resume")
+def _resume(
+    names: Names = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Write to the target again, after `pause` or `rewind`."""
+    from cdc_assets.cli.pause import resume
+
+    exit_with(lambda: resume(config, names, as_json), verbose, log_format)
+
+
+@operations.command("resnapshot")
+def _resnapshot(
+    name: Name,
+    tables: Tables,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Only ask for the copies.")] = False,
+    stop: Annotated[
+        bool, typer.Option("--stop", help="Withdraw copies that were asked for.")
+    ] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Copy tables again, beside the stream."""
+    from cdc_assets.cli.resnapshot import resnapshot
+
+    exit_with(
+        lambda: resnapshot(config, name, tables, not no_wait, stop, as_json, verbose),
+        verbose,
+        log_format,
+    )
+
+
+@operations.command("approve")
+def _approve(
+    name: Name,
+    tables: Tables,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Let the held changes of tables through."""
+    from cdc_assets.cli.approve import approve
+
+    exit_with(lambda: approve(config, name, tables, as_json), verbose, log_format)
+
+
+@operations.command("cuts")
+def _cuts(
+    name: Name,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="Only the newest N; 0 for all. Default: 20, or all with --json.",
+        ),
+    ] = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """List the points at which all tables stand at one source commit."""
+    from cdc_assets.cli.cuts import cuts
+
+    exit_with(lambda: cuts(config, name, limit, as_json), verbose, log_format)
+
+
+@operations.command("rewind")
+def _rewind(
+    name: Name,
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="TIME|SEQUENCE",
+            help="A sequence number, an ISO 8601 time, or such as '10m ago'.",
+        ),
+    ],
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Put every table back to a cut, and pause."""
+    from cdc_assets.cli.rewind import rewind
+
+    exit_with(lambda: rewind(config, name, to, as_json, verbose), verbose, log_format)
+
+
+@operations.command("maintain")
+def _maintain(
+    names: Names = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Compact the replicas, and free what is past `retention`."""
+    from cdc_assets.cli.maintain import maintain
+
+    exit_with(lambda: maintain(config, names, as_json, verbose), verbose, log_format)
+
+
+@operations.command("delete")
+def _delete(
+    names: Names = None,
+    drop_target: Annotated[
+        bool, typer.Option("--drop-target", help="Remove the replicas too.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+    log_format: LogFormat = "text",
+) -> None:
+    """Remove slot, publication, staging and state."""
+    from cdc_assets.cli.delete import delete
+
+    exit_with(lambda: delete(config, names, drop_target, yes, as_json), verbose, log_format)

@@ -1,0 +1,64 @@
+"""`cdc-assets delete`."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from cdc_assets.cli.terminal import note, problem_text, show, show_json, spinner, text
+from cdc_assets.model.errors import ConfigError
+from cdc_assets.replicator.delete import Deletion
+from cdc_assets.replicator.delete import delete as delete_one
+from cdc_assets.replicator.project import Project, Replicator
+
+
+def delete(
+    config: Path | None, names: Sequence[str] | None, drop_target: bool, yes: bool, as_json: bool
+) -> int:
+    replicators = Project.load(config).replicators(names)
+    if not (yes or _confirmed(replicators, drop_target)):
+        note("Nothing was deleted.")
+        return 1
+    deletions = []
+    for replicator in replicators:
+        with spinner(f"Deleting {replicator.name}"):
+            deletions.append(delete_one(replicator, drop_target=drop_target))
+        if not as_json:
+            _print_deletion(deletions[-1])
+    if as_json:
+        show_json({"replicators": [asdict(d) | {"deleted": not d.error} for d in deletions]})
+    return int(any(deletion.error for deletion in deletions))
+
+
+def _confirmed(replicators: Sequence[Replicator], drop_target: bool) -> bool:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise ConfigError(
+            "not_confirmed",
+            "`delete` asks first, and there is no terminal to ask on. Nothing was deleted.",
+            "Add --yes.",
+        )
+    fate = text("are removed for good", "bold red") if drop_target else text("stay")
+    for replicator in replicators:
+        note(
+            text(replicator.name, "bold"),
+            ": its state, its staged changes and what it made in the source are removed.",
+            f" Its replicas in {replicator.config.target.url} ",
+            fate,
+            ".",
+        )
+    print("Delete? [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _print_deletion(done: Deletion) -> None:
+    if done.error:
+        show(problem_text(done.error, done.name))
+    else:
+        show(text(done.name, "bold"), ": ", text("deleted", "green"))
+    for verb, things in (("removed", done.source), ("dropped", done.dropped)):
+        for thing in things:
+            show(f"{verb} {thing}", indent=2)
+    for location in done.released:
+        show(f"kept {location}", indent=2)
+    if not done.error:
+        show("While it is in the configuration, a sync or a sensor starts it anew.", indent=2)

@@ -1,0 +1,34 @@
+"""The arguments and options that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Literal, NoReturn
+
+import typer
+
+from cdc_assets.cli.logs import logging_to_stderr
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The replicator.")]
+Names = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="NAME", help="Replicators. Default: all.", show_default=False),
+]
+Tables = Annotated[
+    list[str],
+    typer.Argument(metavar="TABLE", help="schema.table, a table's name alone, or a glob."),
+]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Default: $CDC_CONFIG, then ./cdc.yaml."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show debug logs and Spark's.")]
+LogFormat = Annotated[
+    Literal["text", "json"], typer.Option("--log-format", help="The format of standard error.")
+]
+Port = Annotated[int | None, typer.Option(min=1, max=65535, help="The port of Dagster's UI.")]
+
+
+def exit_with(command: Callable[[], int], verbose: bool, log_format: LogFormat) -> NoReturn:
+    with logging_to_stderr(verbose, log_format):
+        raise typer.Exit(command())

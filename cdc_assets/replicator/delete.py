@@ -1,0 +1,152 @@
+"""Removes a replicator from the source, the target, staging and the state store.
+
+The state goes last, and in one commit: it is what tells a second try where the rest is.
+"""
+
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import select
+
+from cdc_assets.model.config import SourceConfig
+from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.replicator.project import Replicator
+from cdc_assets.state import tables as t
+from cdc_assets.state.lease import Lease
+from cdc_assets.state.records import ReplicaRecord
+
+
+@dataclass
+class Deletion:
+    """What has been done. The fields are the keys of `delete --json`."""
+
+    name: str
+    source: list[str] = field(default_factory=list)
+    """What was removed from it."""
+    released: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    error: Problem | None = None
+
+
+def delete(replicator: Replicator, *, drop_target: bool) -> Deletion:
+    done = Deletion(replicator.name)
+    try:
+        lease = Lease.acquire(replicator.store, "delete")
+        if lease is None:
+            raise _running(replicator)
+        try:
+            done.source = _release_source(replicator)
+            _clear_target(replicator, lease, done, drop_target)
+            lease.check()
+            replicator.staging.remove_all()
+            _forget(lease)
+        finally:
+            lease.release()
+    except CdcError as error:
+        done.error = error.problem
+    return done
+
+
+def _release_source(replicator: Replicator) -> list[str]:
+    bookmark = replicator.store.bookmark()
+    if bookmark.memory is None and _names_anothers(replicator):
+        return []
+    try:
+        return replicator.source.release(bookmark)
+    except CdcError as error:
+        kept = "Replicas, staging and state are untouched, so nothing is lost. Delete again after."
+        raise CdcError.of(
+            replace(error.problem, remedy=f"{error.problem.remedy}\n{kept}")
+        ) from error
+
+
+def _names_anothers(replicator: Replicator) -> bool:
+    """Whether a name that it gives its connector, such as a slot's, is one that another uses."""
+
+    def names(of: Replicator) -> set[tuple[str, str]]:
+        own = of.config.source.model_dump(
+            exclude=set(SourceConfig.model_fields), exclude_unset=True
+        )
+        return {(key, value) for key, value in own.items() if isinstance(value, str)}
+
+    return any(
+        other.config.source.url == replicator.config.source.url
+        and names(other) & names(replicator)
+        and other.store.bookmark().memory is not None
+        for other in replicator.project.replicators()
+    )
+
+
+def _clear_target(replicator: Replicator, lease: Lease, done: Deletion, drop: bool) -> None:
+    target, records = replicator.target, list(replicator.store.view().replicas.values())
+    others = _locations_of_others(replicator)
+    for record in records:
+        for location in _written(replicator, record):
+            if location not in others:
+                lease.check()
+                (target.drop if drop else target.release)(location)
+                (done.dropped if drop else done.released).append(location)
+    # What a lost state store left behind. It cannot be proved ours, so it is never dropped.
+    lost = all(record.version is None for record in records)
+    refused_at = {record.location for record in records if record.version is None}
+    for location in target.locations() if refused_at or lost else ():
+        is_free = location not in others and not _is_in_another_target(replicator, location)
+        if is_free and (lost or location in refused_at):
+            lease.check()
+            target.release(location)
+            done.released.append(location)
+
+
+def _written(replicator: Replicator, record: ReplicaRecord) -> list[str]:
+    """A place is recorded before anything is written, so someone else's table may be there."""
+    url = replicator.config.target.url
+    if record.placed_as and record.placed_as[0] != url:
+        return []
+    found = []
+    for location in filter(None, (record.location, record.moving_to)):
+        try:
+            written = replicator.target.inspect(location, replicator.writer(record.table_id), None)
+        except CdcError as error:
+            # A drop that was cut short may have left a part of the log.
+            if error.problem.code != "replica_unreadable" or record.version is None:
+                raise
+            written = None
+        was_here = record.version is not None and location == record.location
+        if (written and written.step) or (was_here and not (written and written.step is None)):
+            found.append(location)
+    return found
+
+
+def _locations_of_others(replicator: Replicator) -> set[str]:
+    replicas = t.replicas.c
+    query = select(replicas.location, replicas.moving_to).where(
+        replicas.replicator != replicator.name, replicas.version.is_not(None)
+    )
+    with replicator.store.database.read() as connection:
+        return {place for row in connection.execute(query) for place in row if place}
+
+
+def _is_in_another_target(replicator: Replicator, location: str) -> bool:
+    """One target's folder may lie inside another's."""
+    urls = [config.target.url for config in replicator.project.config.replicators.values()]
+    ours = replicator.config.target.url
+    return any(len(url) > len(ours) and location.startswith(f"{url}/") for url in urls)
+
+
+def _forget(lease: Lease) -> None:
+    with lease.transaction() as transaction:
+        for table in t.metadata.tables.values():
+            # The epoch goes on, so that a writer which wakes up later is still fenced out.
+            if table is not t.leases:
+                transaction.connection.execute(
+                    table.delete().where(table.c.replicator == lease.store.name)
+                )
+
+
+def _running(replicator: Replicator) -> CdcError:
+    holder = replicator.store.holder()
+    where = f", in process {holder.pid} on {holder.host}" if holder else ""
+    return CdcError(
+        "running",
+        f"{replicator.name} is running{where}. Nothing was deleted.",
+        "Stop its `sync`, or switch off both of its sensors and end its Dagster run. Then delete.",
+    )
