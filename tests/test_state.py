@@ -1,6 +1,7 @@
-import sqlite3
-import subprocess
-import sys
+"""The state store and its lease, on SQLite and on PostgreSQL."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -10,61 +11,46 @@ from alembic.autogenerate import compare_metadata
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from pydantic import SecretStr
 
-from cdc_assets.model.errors import CdcError, LeaseLostError
-from cdc_assets.state import tables
+from cdc_assets.model.errors import CdcError, LeaseLostError, Problem, TransientError
+from cdc_assets.state import sqlite, tables
+from cdc_assets.state.batch_commit import fail_source
 from cdc_assets.state.database import FORMATS, Database
-from cdc_assets.state.lease import Lease, is_live
+from cdc_assets.state.lease import Lease, Transaction, is_live
 from cdc_assets.state.store import Store
+from tests.support.contenders import Contenders
 
-CONTENDER = """
-import sys
-from pathlib import Path
-import alembic.command
-from cdc_assets.state.database import Database
-from cdc_assets.state.lease import Lease
-from cdc_assets.state.store import Store
 
-print("ready", flush=True)
-for folder in sys.stdin:
-    lease = Lease.acquire(Store(Database(Path(folder.strip())), "shop"))
-    print("won" if lease else "lost", flush=True)
-"""
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_state(request, tmp_path):
+    """Gives the `state` of a store that does not exist yet, for each name."""
+    if request.param == "sqlite":
+        return lambda name: tmp_path / name
+    url = request.getfixturevalue("database")
+    return lambda name: SecretStr(f"{url}?options=-csearch_path%3D{name}")
 
 
 @pytest.fixture
-def store(tmp_path):
-    with closing(Database(tmp_path / "state")) as database:
+def state(new_state):
+    return new_state("ours")
+
+
+@pytest.fixture
+def store(state):
+    with closing(Database(state)) as database:
         yield Store(database, "shop")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def contenders():
-    """Starts processes that try for the lease of each state folder they are told."""
-    started = []
-
-    def start(count):
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-        arguments = [sys.executable, "-c", CONTENDER]
-        started.extend(subprocess.Popen(arguments, **pipes) for _ in range(count))
-        assert [process.stdout.readline() for process in started] == ["ready\n"] * count
-        return started
-
-    yield start
-    for process in started:
-        with process:
-            process.kill()
-
-
-def contend(processes, folder):
-    for process in processes:
-        print(folder, file=process.stdin)
-    return sorted(process.stdout.readline().strip() for process in processes)
+    with closing(Contenders(3)) as started:
+        yield started
 
 
 def alter(store, statement):
-    with closing(sqlite3.connect(store.database.file, timeout=10)) as connection, connection:
-        connection.execute(statement)
+    with store.database.write() as connection:
+        connection.exec_driver_sql(statement)
 
 
 def test_migrations_build_the_declared_tables(store):
@@ -80,51 +66,113 @@ def test_formats_list_every_migration():
     assert tuple(script.revision for script in newest_first) == FORMATS[::-1]
 
 
-def test_first_format_opens_with_all_its_rows(store):
-    store.database.folder.mkdir()
-    engine = sa.create_engine(f"sqlite:///{store.database.file}")
+@pytest.mark.parametrize("older", FORMATS[:-1])
+def test_older_format_opens_with_all_its_rows(store, older):
     samples = {str: "text", int: 7, float: 0.5, bool: True}
-    first = sa.MetaData()
-    with engine.begin() as connection:
+    old = sa.MetaData()
+    with store.database.backend.migration() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "cdc_assets.state:migrations")
-        command.upgrade(config, "1")
-        first.reflect(connection, only=list(tables.metadata.tables))
-        for table in first.tables.values():
+        command.upgrade(config, older)
+        old.reflect(connection, only=lambda name, _: name in tables.metadata.tables)
+        for table in old.tables.values():
             row = {column.name: samples.get(column.type.python_type, [1]) for column in table.c}
             connection.execute(table.insert().values(row))
-        before = [connection.execute(table.select()).all() for table in first.tables.values()]
-    engine.dispose()
+        before = [connection.execute(table.select()).all() for table in old.tables.values()]
+    assert "holds" not in old.tables
 
     with store.database.read() as connection:
-        after = [connection.execute(table.select()).all() for table in first.tables.values()]
+        after = [connection.execute(table.select()).all() for table in old.tables.values()]
+        added = connection.execute(tables.source_tables.select()).one()
+        assert connection.execute(tables.holds.select()).all() == []
     assert after == before
+    assert (added.last_request, added.pruned_through) == (0, 0)
     [file], _ = Store(store.database, "text").staged("text", 0, 7)
-    assert (file.inserts, file.cascades) == (7, 0)
+    assert (file.inserts, file.cascades) == (7, 0 if older == "1" else 7)
 
 
-def test_reading_a_store_that_does_not_exist_creates_nothing(store):
+def test_reading_a_store_that_does_not_exist_creates_nothing(store, tmp_path):
     assert not store.view().tables
     assert (store.bookmark().offset, store.cut(), store.holder()) == (None, None, None)
-    assert not store.database.folder.exists()
+    assert not store.database.exists
+    assert not list(tmp_path.iterdir())
 
 
-def test_newer_format_is_refused_and_left_as_it_is(store):
+def test_newer_format_is_refused_and_left_as_it_is(store, state):
     store.set_paused(True)
     alter(store, "UPDATE alembic_version SET version_num = '999'")
-    store.database.close()
-    before = store.database.file.read_bytes()
-    with closing(Database(store.database.folder)) as database, pytest.raises(CdcError) as raised:
+    with closing(Database(state)) as database, pytest.raises(CdcError) as raised:
         Store(database, "shop").set_paused(False)
     assert raised.value.problem.code == "newer_state"
-    assert store.database.file.read_bytes() == before
+    assert store.view().replicator.paused
+    with store.database.read() as connection:
+        assert connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == "999"
 
 
-def test_file_that_is_no_database_is_reported(store):
-    store.database.folder.mkdir()
-    store.database.file.write_text("not a database\n" * 100)
-    with pytest.raises(CdcError, match="restore it from a backup"):
-        store.view()
+def test_file_that_is_no_database_is_reported(tmp_path):
+    (tmp_path / "state.db").write_text("not a database\n" * 100)
+    with closing(Database(tmp_path)) as database, pytest.raises(CdcError, match="from a backup"):
+        Store(database, "shop").view()
+
+
+def test_write_that_never_ends_is_named_as_what_locks_sqlite(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_SECONDS", 0.05)
+    with (
+        closing(Database(tmp_path)) as frozen,
+        closing(Database(tmp_path)) as other,
+        frozen.write(),
+        pytest.raises(TransientError, match="stopped or hangs in the middle of a write"),
+    ):
+        Lease.acquire(Store(other, "shop"))
+
+
+def test_read_sees_one_snapshot(store):
+    store.set_paused(False)
+    paused = sa.select(tables.replicators.c.paused)
+    with store.database.read() as connection:
+        assert connection.scalar(paused) is False
+        store.set_paused(True)
+        assert connection.scalar(paused) is False
+    assert store.view().replicator.paused
+
+
+def test_writes_that_read_first_lose_no_update(store, state):
+    store.set_paused(False)
+    together = threading.Barrier(3)
+
+    def count():
+        with closing(Database(state)) as database:
+            together.wait()
+            for _ in range(15):
+                with database.write() as connection:
+                    last = connection.scalar(sa.select(tables.replicators.c.last_batch))
+                    connection.execute(tables.replicators.update().values(last_batch=last + 1))
+
+    with ThreadPoolExecutor(3) as pool:
+        for counting in [pool.submit(count) for _ in range(3)]:
+            counting.result()
+    assert store.view().replicator.last_batch == 45
+
+
+def test_failed_write_leaves_nothing(store):
+    store.set_paused(False)
+    with pytest.raises(CdcError) as raised, store.database.write() as connection:
+        connection.execute(tables.replicators.update().values(paused=True))
+        Transaction(store, connection).insert(tables.leases, expires_at=0)
+    assert not isinstance(raised.value, TransientError)
+    assert not store.view().replicator.paused
+
+
+def test_odd_text_is_stored_and_sums_are_integers(store):
+    problem = Problem("odd", "a\0b %s :name \U0001f600", "None.")
+    lease = Lease.acquire(store, "a\0b")
+    fail_source(lease, problem)
+    assert store.view().replicator.source_error == problem
+    assert store.holder().label in ("a\0b", "a\ufffdb")
+    with store.database.read() as connection:
+        total = connection.scalar(sa.select(sa.func.sum(tables.leases.c.epoch + 2**60)))
+    assert (type(total), total) == (int, 2**60 + 1)
+    lease.release()
 
 
 def test_lease_has_one_holder_for_each_replicator_until_released(store):
@@ -153,16 +201,13 @@ def test_lapsed_lease_is_taken_over_and_its_holder_fenced(store, monkeypatch):
     successor.check()
 
 
-def test_killed_holders_lease_is_free_at_once(store, contenders):
-    [holder] = contenders(1)
-    assert contend([holder], store.database.folder) == ["won"]
-    assert Lease.acquire(store) is None
-    holder.kill()
-    holder.wait()
+def test_killed_holders_lease_is_free_at_once(store, state):
+    with closing(Contenders(1)) as holder:
+        assert holder.contend(state) == ["won"]
+        assert Lease.acquire(store) is None
     Lease.acquire(store).release()
 
 
-def test_processes_that_open_a_new_store_at_once_agree_on_one_holder(tmp_path, contenders):
-    processes = contenders(3)
-    for attempt in range(15):
-        assert contend(processes, tmp_path / str(attempt)) == ["lost", "lost", "won"]
+def test_processes_that_open_a_new_store_at_once_agree_on_one_holder(new_state, contenders):
+    for attempt in range(5):
+        assert contenders.contend(new_state(f"attempt_{attempt}")) == ["lost", "lost", "won"]

@@ -3,14 +3,18 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
+from cdc_assets.cli.json_lines import emit, is_json, json_stderr
 from cdc_assets.cli.terminal import printable
 from cdc_assets.model.secrets import redact
 
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if is_json():
+            emit(record.levelname, record.name, self.format(record))
+            return
         # Looked up each time: progress bars replace the stream, to keep lines above them.
         with suppress(OSError):
             sys.stderr.write(printable(redact(self.format(record)), lines=True) + "\n")
@@ -18,15 +22,17 @@ class _Handler(logging.Handler):
 
 @contextmanager
 def logging_to_stderr(verbose: bool, log_format: str = "text") -> Iterator[None]:
-    logger, handler = logging.getLogger("cdc_assets"), _Handler()
-    if verbose:
+    logger, handler, as_json = logging.getLogger("cdc_assets"), _Handler(), log_format == "json"
+    if verbose and not as_json:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     level, propagate = logger.level, logger.propagate
-    logger.setLevel(logging.DEBUG if verbose else logging.WARNING)
+    # JSON has no progress display, so its log says what is being done.
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO if as_json else logging.WARNING)
     logger.propagate = False
     logger.addHandler(handler)
     try:
-        yield
+        with json_stderr(children=verbose) if as_json else nullcontext():
+            yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

@@ -11,8 +11,9 @@ from rich.spinner import Spinner
 from rich.table import Column, Table
 from rich.text import Text
 
-from cdc_assets.cli.render import applied_changes
-from cdc_assets.cli.terminal import console, note, problem_text, text, warning_text
+from cdc_assets.cli.json_lines import is_json
+from cdc_assets.cli.render import applied_changes, held_text
+from cdc_assets.cli.terminal import console, is_animated, note, problem_text, text, warning_text
 from cdc_assets.cli.units import counted, duration
 from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.run import Run
@@ -35,7 +36,7 @@ class Display:
         # Only lines that go through the bars' own console are kept clear of them.
         self._console = stderr = console(stderr=True)
         self._live = None
-        if stderr.is_interactive:
+        if is_animated():
             self._live = Live(
                 console=stderr, transient=True, auto_refresh=False, redirect_stdout=False
             )
@@ -63,7 +64,7 @@ class Display:
     def ended(self, run: Run, *, last: bool) -> None:
         # The others may follow the log for days, so this cannot wait for the summary.
         if run.error and run.until.never and not last:
-            self._console.print(problem_text(run.error, run.replicator.name), soft_wrap=True)
+            self._print(problem_text(run.error, run.replicator.name))
 
     def refresh(self, runs: Sequence[Run]) -> None:
         began = time.monotonic()
@@ -73,7 +74,7 @@ class Display:
             with suppress(CdcError):
                 found = status(run.replicator, ask_source=False)
                 self._tell(found.name, list(_notices(run, found)))
-                activities += self._activities(run, found)
+                activities += [] if is_json() else self._activities(run, found)
         now = time.monotonic()
         # With many tables a look takes long, and it shares the interpreter with capture.
         self._due_at = now + max(self._interval, 10 * (now - began))
@@ -84,11 +85,17 @@ class Display:
                 note(f"{activity.subject}: {activity.detail}")
             self._printed, self._printed_at = activities, now
 
+    def _print(self, line: Text) -> None:
+        if self._live:
+            self._console.print(line, soft_wrap=True)
+        else:
+            note(line)
+
     def _tell(self, name: str, notices: list[Text]) -> None:
         """Each is told once for as long as it lasts."""
         for notice in notices:
             if notice.plain not in self._told.get(name, ()):
-                self._console.print(text(f"{name}:", "bold"), notice, soft_wrap=True)
+                self._print(Text.assemble(text(f"{name}:", "bold"), " ", notice))
         self._told[name] = {notice.plain for notice in notices}
 
     def _activities(self, run: Run, found: Status) -> list[_Activity]:
@@ -154,6 +161,8 @@ def _notices(run: Run, found: Status) -> Iterator[Text]:
             yield problem_text(found.source.error)
         for table in found.tables:
             yield from (warning_text(warning, table.full_name) for warning in table.warnings)
+            if table.held:
+                yield held_text(found.name, table)
             if table.error:
                 yield problem_text(table.error, table.full_name)
     elif any(table.warnings for table in found.tables):

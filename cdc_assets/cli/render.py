@@ -1,5 +1,6 @@
 """What more than one command prints."""
 
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -26,10 +27,19 @@ def state_text(table: "TableStatus") -> Text:
     return text(table.state, _STATE_STYLES[table.state])
 
 
-def print_remarks(tables: Sequence["TableStatus"]) -> None:
+def held_text(name: str, table: "TableStatus") -> Text:
+    command = shlex.join(("cdc-assets", "approve", name, table.full_name))
+    held = warning_text(f"HELD. {' '.join(table.held)}", table.full_name)
+    return Text.assemble(held, "\n", text(f"To let it through, run: {command}"))
+
+
+def print_remarks(tables: Sequence["TableStatus"], name: str | None = None) -> None:
+    """Given the replicator's `name`, also what is held and how to approve it."""
     for table in tables:
-        if table.error or table.warnings:
+        if table.error or table.warnings or (name and table.held):
             show()
+        if name and table.held:
+            show(held_text(name, table), indent=2)
         if table.error:
             show(problem_text(table.error, table.full_name), indent=2)
         for warning in table.warnings:

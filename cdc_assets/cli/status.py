@@ -1,19 +1,20 @@
 """`cdc-assets status`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
 from cdc_assets.cli.render import NO_TABLES, applied_changes, print_remarks, state_text
-from cdc_assets.cli.terminal import aligned, problem_text, show, show_json, text
+from cdc_assets.cli.terminal import aligned, note, problem_text, show, show_json, text, warning_text
 from cdc_assets.cli.units import counted, duration, size
 from cdc_assets.replicator.project import Project
+from cdc_assets.replicator.slo import Slo
 from cdc_assets.replicator.status import Status, TableStatus
 from cdc_assets.replicator.status import status as status_of
 
 _AT_ONCE = 32
-_HEADINGS = ("TABLE", "STATE", "LAG", "BACKLOG", "APPLIED", "COPY")
+_HEADINGS = ("TABLE", "STATE", "LAG", "SLO", "BACKLOG", "APPLIED", "COPY")
 
 
 def status(config: Path | None, names: Sequence[str] | None, check: bool, as_json: bool) -> int:
@@ -27,7 +28,41 @@ def status(config: Path | None, names: Sequence[str] | None, check: bool, as_jso
             if index:
                 show()
             _print_status(found)
-    return int(check and any(found.failing for found in statuses))
+    for found in statuses if check else ():
+        for fault in _faults(found):
+            note(text(f"{found.name}: {fault}", "red"))
+    return int(check and not all(found.healthy for found in statuses))
+
+
+def _faults(found: Status) -> Iterator[str]:
+    if found.source.error:
+        yield f"the source is failing ({found.source.error.code})."
+    for table in found.tables:
+        if table.error:
+            yield f"{table.full_name} is failing ({table.error.code})."
+        if not table.slo.met:
+            yield f"{table.full_name} has broken the SLO: {_slo(table.slo)}."
+    if not found.slo.met and all(table.slo.met for table in found.tables):
+        yield f"its tables have together broken the SLO: {_slo(found.slo)}."
+
+
+def _slo(slo: Slo) -> str:
+    return (
+        f"within {_span(slo.lag_seconds)} for {_percent(slo)} of the last "
+        f"{_span(slo.window_seconds)}, and the goal is {slo.percent:g}%"
+    )
+
+
+def _percent(slo: Slo) -> str:
+    return f"{slo.achieved_percent:g}%"
+
+
+def _span(seconds: float) -> str:
+    """As it is written in the configuration."""
+    for unit, length in (("h", 3600), ("m", 60)):
+        if seconds % length == 0:
+            return f"{seconds / length:g}{unit}"
+    return f"{seconds:g}s"
 
 
 def _print_status(found: Status) -> None:
@@ -39,13 +74,18 @@ def _print_status(found: Status) -> None:
         show("Start it with `cdc-assets sync` or `cdc-assets up`.", indent=2)
     elif found.source.position and not found.tables:
         show(text(NO_TABLES, "yellow"), indent=2)
+    for warning in found.warnings:
+        show(warning_text(warning), indent=2)
     if not found.tables:
         return
+    verdict = text("SLO met", "green") if found.slo.met else text("SLO broken", "bold red")
+    show(verdict, f": {_slo(found.slo)}", indent=2)
     rows = [
         (
             table.full_name,
             state_text(table),
             duration(table.lag_seconds),
+            text(_percent(table.slo), "" if table.slo.met else "red"),
             f"{table.backlog:,}",
             f"{applied_changes(table):,}",
             _copy(table),
@@ -53,9 +93,9 @@ def _print_status(found: Status) -> None:
         for table in found.tables
     ]
     headings = [text(heading, "dim") for heading in _HEADINGS]
-    for line in aligned([headings, *rows], right=(2, 3, 4)):
+    for line in aligned([headings, *rows], right=(2, 3, 4, 5)):
         show(line, indent=2)
-    print_remarks(found.tables)
+    print_remarks(found.tables, found.name)
 
 
 def _facts(found: Status) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from cdc_assets.cli.json_lines import emit, is_json
 from cdc_assets.model.errors import Problem
 
 _UNPRINTABLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
@@ -50,7 +51,19 @@ def show(*parts: Text | str, indent: int = 0) -> None:
 
 
 def note(*parts: Text | str) -> None:
-    _print(console(stderr=True), parts, 0)
+    if is_json():
+        whole = Text.assemble(*map(_as_text, parts))
+        colours = {word for span in whole.spans for word in str(span.style).split()}
+        level = "ERROR" if "red" in colours else "WARNING" if "yellow" in colours else "INFO"
+        if whole.plain.strip():
+            emit(level, "cdc_assets.cli", whole.plain)
+    else:
+        _print(console(stderr=True), parts, 0)
+
+
+def is_animated() -> bool:
+    """Whether standard error is a terminal on which something may move."""
+    return not is_json() and console(stderr=True).is_interactive
 
 
 def show_json(result: Any) -> None:
@@ -75,11 +88,10 @@ def aligned(rows: Sequence[Sequence[Text | str]], right: Collection[int] = ()) -
 @contextmanager
 def spinner(message: str) -> Iterator[None]:
     """Shown on a terminal only."""
-    stderr = console(stderr=True)
-    if not stderr.is_interactive:
+    if not is_animated():
         yield
         return
-    with stderr.status(text(message), refresh_per_second=4):
+    with console(stderr=True).status(text(message), refresh_per_second=4):
         yield
 
 

@@ -10,12 +10,14 @@ from typing import Any
 from urllib.parse import quote
 
 import yaml
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from cdc_assets.model.config import Config, KeysError
+from cdc_assets.model.config_secrets import conceal_secrets
 from cdc_assets.model.errors import ConfigError
 from cdc_assets.model.plugins import scheme_of
+from cdc_assets.model.secrets import conceal
 
 Place = tuple[str | int, ...]
 
@@ -40,11 +42,18 @@ def load_config(
     connect: bool = True,
     variables: Mapping[str, str] | None = None,
 ) -> Config:
-    """With `connect` false no source will be used, so its variables need not be set.
+    """With `connect` false no source or webhook will be used, so their variables may be unset.
 
     `variables` override the environment's.
     """
     return _File(config_path(path), connect, {**os.environ, **(variables or {})}).load()
+
+
+def _without_variables(section: dict[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in section.items() if not VARIABLE.search(str(value))}
+    if "url" in section and "url" not in kept:
+        kept["url"] = f"{scheme_of(str(section['url'])).replace('file', 'postgresql')}://unused"
+    return kept
 
 
 class _File:
@@ -60,10 +69,51 @@ class _File:
             raise self._error(
                 (), "expected a mapping with `replicators`.", "Run `cdc-assets init`."
             )
+        config = self._validate(content)
+        if isinstance(config.state, SecretStr):
+            self._place_state(config, content)
+            config = self._validate(content)
+        conceal_secrets(config)
+        return config
+
+    def _validate(self, content: dict[str, Any]) -> Config:
         try:
             return Config.model_validate(content, context={"folder": self.path.parent})
         except ValidationError as error:
             raise self._explain(error.errors()[0]) from None
+
+    def _place_state(self, config: Config, content: dict[str, Any]) -> None:
+        """Anchor a SQLite file at our folder, and keep PostgreSQL's tables out of every source."""
+        from cdc_assets.model.state_url import database_of, parse_url, schema_of, server_of
+
+        try:
+            state = parse_url(content["state"])
+        except ValueError as error:
+            raise self._error(("state",), f"`state`: {error}.", "Correct that value.") from None
+        if state.drivername == "sqlite":
+            file = Path(self.path.parent, str(state.database)).resolve()
+            content["state"] = state.set(database=str(file)).render_as_string()
+            return
+        for name, replicator in config.replicators.items():
+            try:
+                source = parse_url(replicator.source.url.get_secret_value())
+                if not source.drivername.startswith("postgres"):
+                    continue
+                if database_of(source) != database_of(state):
+                    continue
+                is_same = server_of(source) == server_of(state)
+            except ValueError:
+                is_same = False
+            if is_same:
+                raise self._error(
+                    ("state",),
+                    f"`state` is the database that {name} replicates, so each write to the state "
+                    "would be a change to read, and nothing may write to a source.",
+                    "Give the state a database of its own, best on another server.",
+                )
+            # It may still be the same server, under another name.
+            tables = content["replicators"][name].setdefault("tables", {})
+            tables["exclude"] = [*replicator.tables.exclude, f"{schema_of(state)}.*"]
 
     def _parse(self) -> Any:
         try:
@@ -109,6 +159,8 @@ class _File:
 
     def _expand(self, value: Any, place: Place) -> Any:
         if isinstance(value, dict):
+            if not self.connect and (place == ("alerts",) or place[2:] == ("source",)):
+                value = _without_variables(value)
             return {key: self._expand(item, (*place, str(key))) for key, item in value.items()}
         if isinstance(value, list):
             return [self._expand(item, place) for item in value]
@@ -117,13 +169,12 @@ class _File:
 
         def substitute(found: re.Match[str]) -> str:
             text = self._variable(found, place)
+            if found["secure"] and "password_command" in place:
+                conceal(text)
             # A password is data: its @, / or % must not become part of the URL's syntax.
             is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
             return quote(text, safe="") if is_password else text
 
-        if not self.connect and place[2:3] == ("source",) and VARIABLE.search(value):
-            scheme = scheme_of(value).replace("file", "postgresql")
-            return f"{scheme}://unused" if place[-1] == "url" else None
         return VARIABLE.sub(substitute, value)
 
     def _variable(self, found: re.Match[str], place: Place) -> str:

@@ -1,21 +1,20 @@
 """What `status` reports. Starts no Spark. The fields are the keys of `status --json`."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from cdc_assets.model.config import TARGET_NAME
-from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.errors import Problem
 from cdc_assets.replicator import assess
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.slo import Slo, measure
+from cdc_assets.replicator.unread import Unread, unread
 from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import is_live
 from cdc_assets.state.records import ReplicaRecord, TableRecord, VerdictRecord, View
 
 _THROUGHPUT_SECONDS = 60
-# A writer that reads the log records how far it has come more often than this.
-_READING_SECONDS = 15
 _NEVER_COPIED = "It was never copied (`copy.mode: never`), so it lacks the rows from before."
 
 
@@ -98,18 +97,21 @@ class _Delay:
 
 def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
     """Without `ask_source` it reads only the state store, and lag counts only what is staged."""
-    store = replicator.store
-    view = store.view()
-    record, running = view.replicator, is_live(store.holder())
-    error = record.source_error
-    source = SourceStatus("FAILING" if error else "OK", error, record.source_offset, None)
-    unread_since = None
-    if ask_source and record.source_offset:
-        source, unread_since = _ask_source(replicator, view, source, running)
+    # First, so that a commit which is staged meanwhile is counted by one or the other.
+    answer = unread(replicator) if ask_source else None
+    return status_with(replicator, replicator.store.view(), answer)
+
+
+def status_with(replicator: Replicator, view: View, answer: Unread | None) -> Status:
+    store, record, answer = replicator.store, view.replicator, answer or Unread()
+    error = answer.error or record.source_error
+    source = SourceStatus(
+        "FAILING" if error else "OK", error, record.source_offset, answer.retained_log_bytes
+    )
     now, verdicts = time.time(), store.verdicts()
     backlogs = {table.table_id: _backlog(replicator, view, table) for table in view.selected}
     waiting = {
-        table_id: min(filter(None, (staged_since, unread_since)), default=None)
+        table_id: min(filter(None, (staged_since, answer.since)), default=None)
         for table_id, (_, staged_since) in backlogs.items()
     }
     slo, slos = measure(store, replicator.config, waiting, now)
@@ -123,7 +125,7 @@ def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
     return Status(
         name=replicator.name,
         paused=record.paused,
-        running=running,
+        running=is_live(store.holder()),
         changes_per_second=round(changes / _THROUGHPUT_SECONDS, 1),
         source=source,
         tables=tables,
@@ -152,29 +154,6 @@ def has_work(replicator: Replicator) -> bool:
         for table in view.selected
         if not (table.refusal or view.holding(table))
     )
-
-
-def _ask_source(
-    replicator: Replicator, view: View, source: SourceStatus, running: bool
-) -> tuple[SourceStatus, float | None]:
-    """Also returns the time of the oldest commit not yet staged, or the earliest it can be."""
-    bookmark, read_through = replicator.store.bookmark(), view.replicator.read_through
-    if replicator.config.copying.mode == "only":
-        # No log is read, so no commit waits, whatever the source says.
-        read_through = None
-    try:
-        probe = replicator.source.probe(bookmark)
-    except CdcError as error:
-        return replace(source, state="FAILING", error=error.problem), read_through
-    source = replace(source, retained_log_bytes=probe.retained_log_bytes)
-    if not probe.has_news or replicator.config.copying.mode == "only":
-        return source, None
-    if running and time.time() - (read_through or 0) < _READING_SECONDS:
-        return source, read_through
-    try:
-        return source, replicator.source.oldest_unread(bookmark)
-    except CdcError:
-        return source, read_through
 
 
 def _backlog(replicator: Replicator, view: View, table: TableRecord) -> tuple[int, float | None]:

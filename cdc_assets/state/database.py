@@ -1,21 +1,20 @@
 """Opens the state store, migrates it, and runs its transactions."""
 
-import json
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
-from sqlalchemy import URL, Connection, Executable, create_engine, inspect, text
-from sqlalchemy.exc import DatabaseError, OperationalError
-from sqlalchemy.pool import QueuePool
+from pydantic import SecretStr, TypeAdapter
+from sqlalchemy import Connection, Executable, inspect, text
 
-from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.errors import CdcError
+from cdc_assets.model.state_url import parse_url
+from cdc_assets.state.backend import Backend
+from cdc_assets.state.postgres import Postgres
+from cdc_assets.state.sqlite import Sqlite
 
 T = TypeVar("T")
 
@@ -38,88 +37,48 @@ def fetch(connection: Connection, kind: type[T], query: Executable) -> list[T]:
 
 
 class Database:
-    """SQLite in a folder. Nothing is created until the first write."""
+    """SQLite in a folder, or the database at a URL. Nothing is created until it is first used."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.file = folder / "state.db"
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(self.file)),
-            poolclass=QueuePool,
-            max_overflow=-1,
-            # Transactions are begun by hand: the driver would begin none for reads or DDL.
-            connect_args={"timeout": 60, "isolation_level": None, "check_same_thread": False},
-            json_serializer=lambda value: json.dumps(to_jsonable_python(value)),
-            hide_parameters=True,
-        )
-        # SQLite makes rivals poll; this lets the threads of one process queue instead.
+    def __init__(self, state: Path | SecretStr) -> None:
+        self.backend = _backend(state)
+        # The threads of one process queue here, and do not poll or hold a connection each.
         self._writing = threading.RLock()
         self._current = False
 
     @property
     def exists(self) -> bool:
-        return self.file.exists()
+        """Raises if that cannot be told: an outage must never look like an empty store."""
+        is_known = self._current and isinstance(self.backend, Postgres)
+        return is_known or self.backend.exists()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         self._migrate()
-        with self._transaction("BEGIN") as connection:
+        with self.backend.read() as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
         self._migrate()
-        with self._writing, self._transaction("BEGIN IMMEDIATE") as connection:
+        with self._writing, self.backend.write() as connection:
             yield connection
 
     def close(self) -> None:
-        self._engine.dispose()
-
-    @contextmanager
-    def _transaction(self, *opening: str) -> Iterator[Connection]:
-        try:
-            with self._engine.begin() as connection:
-                # The source lets go of what we commit, so a commit must survive a power cut.
-                for statement in ("PRAGMA synchronous = FULL", *opening):
-                    connection.exec_driver_sql(statement)
-                yield connection
-        except DatabaseError as error:
-            kind = TransientError if isinstance(error, OperationalError) else CdcError
-            raise kind(
-                "state_store",
-                f"The state store {self.file} failed: {error.orig}.",
-                "Check that its disk has room and is writable, or restore it from a backup.",
-            ) from error
+        self.backend.engine.dispose()
 
     def _migrate(self) -> None:
         if self._current:
             return
-        with self._writing:
-            try:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise CdcError(
-                    "state_store",
-                    f"Cannot create the state folder {self.folder}: {error.strerror}.",
-                    "Set `state` to a folder that this user can write to.",
-                ) from error
-            with self._transaction("BEGIN") as connection:
-                current = self._format(connection) == FORMATS[-1]
-            if not current:
-                self._switch_to_wal()
-                with self._transaction("BEGIN IMMEDIATE") as connection:
-                    self._format(connection)
-                    _upgrade(connection)
-            self._current = True
-
-    def _switch_to_wal(self) -> None:
-        # Unlike other statements, this one fails at once if another process holds a lock.
-        for _ in range(100):
-            with suppress(TransientError), self._transaction("PRAGMA journal_mode = WAL"):
-                return
-            time.sleep(0.05)
-        with self._transaction("PRAGMA journal_mode = WAL"):
-            pass
+        if self.backend.exists():
+            with self.backend.read() as connection:
+                if self._format(connection) == FORMATS[-1]:
+                    self._current = True
+                    return
+        upgrade = _upgrader()
+        with self._writing, self.backend.migration() as connection:
+            self._format(connection)
+            upgrade(connection)
+        self._current = True
 
     def _format(self, connection: Connection) -> str | None:
         if not inspect(connection).has_table("alembic_version"):
@@ -130,21 +89,32 @@ class Database:
         if found not in FORMATS:
             raise CdcError(
                 "newer_state",
-                f"{self.file} has format {found}, and this release reads up to {FORMATS[-1]}.",
+                f"The state store {self.backend.name} has format {found}, "
+                f"and this release reads up to {FORMATS[-1]}.",
                 "Upgrade cdc-assets to the release that wrote it.",
             )
         return found
 
 
-def _upgrade(connection: Connection) -> None:
-    # Alembic takes a third of a second to import, and most starts do not need it.
+def _backend(state: Path | SecretStr) -> Backend:
+    if isinstance(state, Path):
+        return Sqlite(state / "state.db")
+    url = parse_url(state.get_secret_value())
+    return Sqlite(Path(str(url.database))) if url.drivername == "sqlite" else Postgres(url)
+
+
+def _upgrader() -> Callable[[Connection], None]:
+    # Alembic is slow to import: most starts do not need it, and no lock may wait for it.
     from alembic import command
     from alembic.config import Config
 
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "cdc_assets.state:migrations")
-    with _UPGRADING:
-        command.upgrade(config, "head")
+    def upgrade(connection: Connection) -> None:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "cdc_assets.state:migrations")
+        with _UPGRADING:
+            command.upgrade(config, "head")
+
+    return upgrade
 
 
 # Alembic keeps the running migration in module globals.

@@ -3,14 +3,14 @@
 import os
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import Connection, Table
 
-from cdc_assets.model.errors import CdcError, LeaseLostError, TransientError
+from cdc_assets.model.errors import CdcError, LeaseLostError
+from cdc_assets.state import clock
 from cdc_assets.state import tables as t
 from cdc_assets.state.database import fetch
 from cdc_assets.state.records import Holder
@@ -21,7 +21,7 @@ LEASE_SECONDS = 10.0
 
 def is_live(holder: Holder | None) -> bool:
     """A wrong answer costs time but no data: the epoch, not this, is what fences a writer."""
-    if holder is None or holder.expires_at < time.time():
+    if holder is None or holder.expires_at < clock.now():
         return False
     if holder.host == socket.gethostname() and holder.pid:
         try:
@@ -71,7 +71,7 @@ class Lease:
                 t.leases,
                 {},
                 epoch=holder.epoch + 1,
-                expires_at=time.time() + LEASE_SECONDS,
+                expires_at=clock.now() + LEASE_SECONDS,
                 host=socket.gethostname(),
                 pid=os.getpid(),
                 label=label,
@@ -83,7 +83,7 @@ class Lease:
         """The only way to write what the lease guards: it commits only under our epoch."""
         with self.store.database.write() as connection:
             transaction = Transaction(self.store, connection)
-            expires_at = time.time() + LEASE_SECONDS
+            expires_at = clock.now() + LEASE_SECONDS
             if not transaction.update(t.leases, {"epoch": self.epoch}, expires_at=expires_at):
                 self.lost = True
                 raise LeaseLostError(
@@ -114,7 +114,7 @@ class Lease:
         while not self._released.wait(LEASE_SECONDS / 5):
             try:
                 self.check()
-            except TransientError:
-                continue
-            except CdcError:
+            except LeaseLostError:
                 return
+            except CdcError:
+                continue

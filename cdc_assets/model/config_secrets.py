@@ -1,0 +1,36 @@
+"""Names the configuration's secrets to `redact`, before anything can use them."""
+
+import re
+import shlex
+from urllib.parse import unquote
+
+from pydantic import SecretStr
+
+from cdc_assets.model.config import Config
+from cdc_assets.model.secrets import conceal
+
+_PASSWORDS = re.compile(r"://[^:/@]*:([^@]*)@|[?&]\w*password=([^&]*)")
+# A shorter path or command is no token, and concealing it would garble ordinary words.
+_SHORTEST_TOKEN = 12
+
+
+def conceal_secrets(config: Config) -> None:
+    sources = [replicator.source for replicator in config.replicators.values()]
+    for url in (config.state, config.alerts.webhook, *(source.copy_url for source in sources)):
+        if isinstance(url, SecretStr):
+            for found in _PASSWORDS.finditer(url.get_secret_value()):
+                conceal(found[1] or found[2])
+                conceal(unquote(found[1] or found[2] or ""))
+    if webhook := config.alerts.webhook:
+        conceal(webhook.get_secret_value())
+        _conceal_token("".join(webhook.get_secret_value().split("/", 3)[3:]))
+    for command in (source.password_command for source in sources):
+        if isinstance(command, SecretStr):
+            _conceal_token(command.get_secret_value())
+        elif command:
+            _conceal_token(shlex.join(word.get_secret_value() for word in command))
+
+
+def _conceal_token(text: str) -> None:
+    if len(text) >= _SHORTEST_TOKEN:
+        conceal(text)
