@@ -53,6 +53,11 @@ _DESCRIBE = f"""{PARTS}, described AS MATERIALIZED (
             WHERE attrelid = c.oid AND built_in.attnum = -1 AND own.attnum > 0
                 AND NOT own.attisdropped AND own.xmin = built_in.xmin AND own.cmin = built_in.cmin),
         'membership', m.oid::int8,
+        'cover', CASE WHEN pub.puballtables THEN 'all' ELSE (
+            SELECT s.oid || ':' || coalesce(d.xmin::text, '') FROM {{schemas}} s
+            LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid
+                AND d.objsubid = 0 AND d.refclassid = 'pg_namespace'::regclass
+            WHERE s.pnpubid = pub.oid AND s.pnnspid = n.oid) END,
         'filtered', coalesce(to_jsonb(m) ->> 'prqual', to_jsonb(m) ->> 'prattrs') IS NOT NULL,
         'owned', pg_has_role(c.relowner, 'USAGE'),
         'readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
@@ -68,14 +73,15 @@ _DESCRIBE = f"""{PARTS}, described AS MATERIALIZED (
             ) ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)
     )) ORDER BY c.oid <> root, c.oid)::text AS parts
     FROM parts JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
-    LEFT JOIN pg_publication_rel m ON m.prrelid = c.oid
-        AND m.prpubid = (SELECT oid FROM pg_publication WHERE pubname = %(publication)s)
+    LEFT JOIN pg_publication pub ON pub.pubname = %(publication)s
+    LEFT JOIN pg_publication_rel m ON m.prrelid = c.oid AND m.prpubid = pub.oid
     GROUP BY root
 )
 SELECT root, digest, parts
 FROM described, encode(sha256(convert_to(parts, 'UTF8')), 'hex') digest
 WHERE digest <> ALL (%(known)s::text[])
 """
+_NO_SCHEMAS = "(SELECT 0::oid AS oid, 0::oid AS pnpubid, 0::oid AS pnnspid WHERE false)"
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,13 @@ class Part:
     """Changes when the partition is detached and attached again."""
     membership: int | None = None
     """Changes when it leaves our publication and returns."""
+    cover: str | None = None
+    """The same, if it is published with its schema or with all tables."""
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the publication holds it in its own right, and not just as a partition."""
+        return bool(self.membership or self.cover)
 
     @property
     def full_name(self) -> str:
@@ -172,7 +185,8 @@ def read_tables(
         "known": [table.digest for table in tables.values()],
         "logged": ["", "s"] if major_version(connection) >= 18 else [""],
     }
-    for oid, digest, parts in connection.execute(_DESCRIBE, values):
+    schemas = "pg_publication_namespace" if major_version(connection) >= 15 else _NO_SCHEMAS
+    for oid, digest, parts in connection.execute(_DESCRIBE.format(schemas=schemas), values):
         tables[oid] = Table(digest, _PARTS_JSON.validate_json(parts))
     # An enum or a composite type can change while no catalogue row of the table does.
     stale = {

@@ -15,9 +15,11 @@ class PostgresConfig(SourceConfig):
     slot: str | None = None
     publication: str | None = None
 
-    @field_validator("url")
+    @field_validator("url", "copy_url")
     @classmethod
-    def _parses(cls, url: SecretStr) -> SecretStr:
+    def _parses(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is None:
+            return None
         # libpq would take the tail of such a password for a host or database, and quote it.
         text = url.get_secret_value()
         try:

@@ -10,6 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from cdc_assets.model.config import SourceConfig
 from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.passwords import PasswordCommand
 from cdc_assets.model.secrets import conceal, redact
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -49,11 +50,28 @@ _DEFAULTS = {
 }
 _TLS_PARAMETERS = {"mode": "sslmode", "ca": "sslrootcert", "cert": "sslcert", "key": "sslkey"}
 # Before a session exists there is no SQLSTATE, only the server's words.
+_TLS_FAULTS = (
+    "certificate verify failed",
+    "does not match host name",
+    "server does not support SSL",
+    "certificate file",
+    "private key file",
+    "certificate authentication failed",
+    "valid client certificate",
+    "alert unknown ca",
+    "alert certificate",
+    "alert bad certificate",
+    "invalid sslmode",
+)
 _REFUSALS = (
+    *(
+        (words, "tls_failed", "Correct `source.tls`, or the server's own TLS settings.")
+        for words in _TLS_FAULTS
+    ),
     ("password authentication failed", "wrong_password", "Correct the user or the password."),
     ("no password supplied", "wrong_password", "Put the password in the URL, or in `password`."),
     ("pg_hba.conf", "not_allowed", "Allow this user and host in pg_hba.conf, and reload it."),
-    ("does not exist", "not_found", "Correct the database or the user in `source.url`."),
+    ("does not exist", "not_found", "Correct the database or the user in `source.{key}`."),
     ("not permitted to log in", "missing_grant", "Give the role LOGIN."),
     ("permission denied for database", "missing_grant", "Grant the role CONNECT on the database."),
     ("WAL sender", "missing_grant", "Give the role REPLICATION."),
@@ -66,16 +84,29 @@ class Server:
     """How to reach the source. It is pickled into Spark tasks, and never printed."""
 
     parameters: dict[str, Any] = field(repr=False)
+    command: PasswordCommand | None = field(default=None, repr=False)
+    key: str = "url"
+    """The key under `source` that names this server."""
 
     @classmethod
     def of(cls, config: SourceConfig) -> Self:
         parameters = conninfo_to_dict(config.url.get_secret_value())
         if config.password:
             parameters["password"] = config.password.get_secret_value()
-        # Only the keys that were set, so that the URL's own, such as `sslmode`, keep working.
-        for key, value in config.tls.model_dump(exclude_unset=True, exclude_none=True).items():
-            parameters[_TLS_PARAMETERS[key]] = str(value)
-        return cls(parameters)
+        return cls(parameters | _tls_parameters(config), config.command)
+
+    @classmethod
+    def for_copies(cls, config: SourceConfig) -> Self | None:
+        """A standby has its primary's roles, so `copy_url` need only give what differs."""
+        if config.copy_url is None:
+            return None
+        own, main = conninfo_to_dict(config.copy_url.get_secret_value()), cls.of(config).parameters
+        kept = {"user", "dbname", *(name for name in main if name.startswith("ssl"))}
+        if config.password or own.get("user") in (None, main.get("user")):
+            kept.add("password")
+        shared = {name: value for name, value in main.items() if name in kept}
+        command = None if "password" in own else config.command
+        return cls(shared | _tls_parameters(config) | own, command, "copy_url")
 
     def connect(self, application: str = APPLICATION, **more: str) -> Connection:
         for secret in ("password", "sslpassword"):
@@ -87,6 +118,8 @@ class Server:
             "application_name": application,
         }
         parameters: dict[str, Any] = _DEFAULTS | self.parameters | ours | more
+        if self.command:
+            parameters["password"] = self.command.run()
         try:
             connection = psycopg.connect(autocommit=True, **parameters)
         except (psycopg.Error, UnicodeError) as error:
@@ -114,9 +147,15 @@ class Server:
         message = f"Cannot connect to PostgreSQL at {host}:{port}: {reason}."
         for words, code, remedy in _REFUSALS:
             if words in text:
-                return CdcError(code, message, remedy)
-        remedy = "Check the host and port in `source.url`, and that the server takes connections."
+                return CdcError(code, message, remedy.format(key=self.key))
+        remedy = f"Check the host and port in `source.{self.key}`, and that the server is up."
         return TransientError("unreachable", message, remedy)
+
+
+def _tls_parameters(config: SourceConfig) -> dict[str, str]:
+    # Only the keys that were set, so that the URL's own, such as `sslmode`, keep working.
+    chosen = config.tls.model_dump(exclude_unset=True, exclude_none=True)
+    return {_TLS_PARAMETERS[key]: str(value) for key, value in chosen.items()}
 
 
 def major_version(connection: Connection) -> int:
@@ -134,6 +173,9 @@ def translated() -> Iterator[None]:
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             remedy = "Grant that to the source's user. `cdc-assets assess` gives the SQL."
             raise CdcError("missing_grant", message, remedy) from None
+        if "conflict with recovery" in reason:
+            remedy = "If this repeats, set hot_standby_feedback = on in the standby."
+            raise TransientError("recovery_conflict", message, remedy) from None
         remedy = "If this lasts, look in the server's log. Nothing is lost meanwhile."
         raise TransientError("source_failed", message, remedy) from None
 

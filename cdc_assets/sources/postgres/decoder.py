@@ -23,7 +23,7 @@ from cdc_assets.sources.postgres.messages import (
 )
 from cdc_assets.sources.postgres.rows import decode_rows
 from cdc_assets.sources.postgres.tracker import MEMORY, Removal, Tracker, Update
-from cdc_assets.sources.postgres.transactions import Transactions
+from cdc_assets.sources.postgres.transactions import Transactions, commit_position
 from cdc_assets.sources.postgres.tuples import RowMessages
 
 _VISIBILITY_SECONDS = 1.0
@@ -147,7 +147,9 @@ class Decoder:
         for root, tracked in list(self.tracker.tables.items()):
             table = tracked.table
             followed = tracked.floor is not None and tracked.floor <= commit
-            if followed and table.root.kind == "p" and names == {c.name for c in table.columns}:
+            is_alike = table.root.kind == "p" and names == {c.name for c in table.columns}
+            # A DBA's publication may hold a table of the same shape that we do not select.
+            if followed and is_alike and not self.tracker.is_unaltered(relation.oid, tracked.seen):
                 yield self._event(self.tracker.doubt(root, "A partition of it came and went."))
 
     def _truncate(self, index: int, oids: tuple[int, ...], first: int) -> Iterator[Event]:
@@ -158,7 +160,7 @@ class Decoder:
             if tracked.floor is None or commit < tracked.floor:
                 continue
             if {leaf.oid for leaf in tracked.table.leaves} <= set(oids):
-                yield Truncated(ordinal, str(root), xid, moment)
+                yield Truncated(ordinal, str(root), xid, moment, commit_position(commit))
             else:
                 yield self._event(self.tracker.doubt(root, "A partition of it was truncated."))
 
@@ -167,4 +169,4 @@ class Decoder:
         if isinstance(news, Removal):
             return Gone(ordinal, str(news.oid), news.standing)
         memory = MEMORY.dump_python(news.tracked, mode="json")
-        return Described(ordinal, news.tracked.info, memory, news.doubt)
+        return Described(ordinal, news.tracked.info, memory, news.doubt, news.lost_position)

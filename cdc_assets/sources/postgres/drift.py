@@ -14,24 +14,40 @@ def doubt_between(old: Table, new: Table) -> str | None:
     return _partitions(old, new) or _key(old, new) or _columns(old, new)
 
 
+def left_publication(old: Table, new: Table) -> bool:
+    parts = {part.oid: part for part in new.parts}
+    return any(_left(part, parts[part.oid]) for part in old.parts if part.oid in parts)
+
+
+def republished(old: Table, new: Table) -> bool:
+    """Whether some of it has been published between the two readings, or may have been."""
+    has_grown = not {part.oid for part in new.parts} <= {part.oid for part in old.parts}
+    return left_publication(old, new) or (has_grown and not old.root.is_named)
+
+
+def _left(before: Part, after: Part) -> bool:
+    pairs = ((before.membership, after.membership), (before.cover, after.cover))
+    return any(was and was != now for was, now in pairs)
+
+
 def _partitions(old: Table, new: Table) -> str | None:
     parts = {part.oid: part for part in new.parts}
     for before in old.parts:
         after = parts.pop(before.oid, None)
         if after is None or after.link != before.link:
             return f"The partition {before.full_name} was detached or dropped."
-        if before.membership and after.membership != before.membership:
+        if _left(before, after):
             return f"{after.full_name} was out of the publication for a time."
         # Only a member of a publication is kept from becoming unlogged, which rewrites it.
         if not before.membership and after.filenode != before.filenode:
-            return f"The partition {after.full_name} may have been unlogged for a time."
+            return f"{after.full_name} was rewritten, and may have been unlogged for a time."
         if after.key_constraint != before.key_constraint:
             return f"The primary key of {after.full_name} was replaced."
         if after.filenode != before.filenode and _altered(before, after):
             return f"{after.full_name} was rewritten along with a change to its columns."
     for part in parts.values():
         never_rewritten = part.filenode in (0, part.oid)
-        if not (part.born_attached and never_rewritten and old.root.membership):
+        if not (part.born_attached and never_rewritten and old.root.is_named):
             return f"The partition {part.full_name} may hold rows that are not in the log."
         if old.root.attributes != new.root.attributes:
             return f"The partition {part.full_name} was made while the columns changed."

@@ -1,25 +1,23 @@
 """Reads the slot in batches that end between transactions."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import psycopg
 
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
-from cdc_assets.model.errors import CdcError, stopped
+from cdc_assets.model.errors import stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Bookmark
-from cdc_assets.sources.postgres.connection import Connection, Server, one
+from cdc_assets.sources.postgres.connection import Connection, Server
 from cdc_assets.sources.postgres.decoder import Decoder
+from cdc_assets.sources.postgres.feed import Feed
 from cdc_assets.sources.postgres.messages import Messages, expect
 from cdc_assets.sources.postgres.positions import flush_position, format_lsn, parse_lsn
-from cdc_assets.sources.postgres.publication import Publication
-from cdc_assets.sources.postgres.requirements import unmet_requirements
-from cdc_assets.sources.postgres.slot import Claim, Origin, Slot, check_origin
 from cdc_assets.sources.postgres.stream import Stream
 from cdc_assets.sources.postgres.tracker import Tracker
 
@@ -46,11 +44,10 @@ class PostgresLog:
     ) -> None:
         self._server = server
         self._connection = connection
-        self._remember = remember
-        self._ours = Claim.remembered(bookmark)
-        self._claim = Claim.wanted(replicator, bookmark, connection.info.dbname)
-        self._publication = Publication(connection, self._claim.publication)
-        self._tracker = Tracker(self._publication, replicator.tables, bookmark.tables)
+        self._feed = feed = Feed(connection, replicator, bookmark, remember)
+        self._tracker = Tracker(
+            feed.publication, replicator.tables, bookmark.tables, managed=feed.claim.managed
+        )
         self._decoder = Decoder(self._tracker)
         self._position = parse_lsn(bookmark.offset or "0/0")
         self._stream: Stream | None = None
@@ -59,9 +56,9 @@ class PostgresLog:
         self._interrupted = False
 
     def open(self) -> None:
-        for problem in unmet_requirements(self._connection, self._claim, self._ours):
-            raise CdcError.of(problem)
-        if self._ours:
+        self._feed.check()
+        # A DBA's slot holds the log already, whether or not any table can use it.
+        if self._feed.stored or not self._feed.claim.managed:
             self._follow()
 
     def close(self) -> None:
@@ -76,9 +73,7 @@ class PostgresLog:
 
     def acknowledge(self, offset: Offset) -> None:
         if self._stream:
-            if self._claim.token is None:
-                self._claim = replace(self._claim, token=self._tracker.token)
-                self._claim.store(self._remember)
+            self._feed.stored = self._feed.claim
             self._stream.confirm(parse_lsn(offset))
 
     def read(
@@ -97,11 +92,30 @@ class PostgresLog:
                 yield BatchEnd(format_lsn(self._position), self._decoder.ordinals, moment)
                 return
             self._follow()
-        yield from self._read_stream(limits, goal)
+        read_through = yield from self._read_stream(limits, goal)
+        if (clear_at := self._tracker.admissions.clear_at) is not None:
+            read_through = (yield from self._admit(limits, clear_at)) or read_through
+        offset, memory = format_lsn(self._position), self._feed.memory()
+        yield BatchEnd(offset, self._decoder.ordinals, read_through, memory)
+
+    def _admit(self, limits: BatchConfig, clear_at: int) -> Generator[Event, None, float | None]:
+        """Follow the tables that someone else has published, on a new stream."""
+        read_through = yield from self._read_stream(limits, lambda: format_lsn(clear_at))
+        if self._position >= clear_at:
+            assert self._stream is not None
+            confirmed = self._stream.confirmed
+            self._stream.close()
+            self._stream, self._unread = Stream(self._server), None
+            self._feed.slot.take(evict=False)
+            self._feed.start(self._stream, self._position, confirmed)
+            self._tracker.admissions.admit(self._position)
+            yield from self._decoder.catalogue_news(self._position)
+        return read_through
 
     def _read_stream(
         self, limits: BatchConfig, goal: Callable[[], Offset | None]
-    ) -> Iterator[Event | BatchEnd]:
+    ) -> Generator[Event, None, float | None]:
+        """Returns a time by which every earlier commit has been read, if it knows one."""
         offset, tally = self._position, _Tally()
         deadline = time.monotonic() + limits.interval
         log_end: tuple[int, float] | None = None
@@ -132,15 +146,18 @@ class PostgresLog:
             is_written = self._position <= flush_position(self._connection)
             expect(is_written, "a position is beyond the end of the log")
         if log_end and self._position >= log_end[0]:
-            read_through: float | None = log_end[1]
-        else:
-            read_through = self._decoder.transactions.last_time if tally.changes else None
-        yield BatchEnd(format_lsn(self._position), self._decoder.ordinals, read_through)
+            return log_end[1]
+        return self._decoder.transactions.last_time if tally.changes else None
 
     def _next(self, asking: bool) -> Messages | None:
         assert self._stream is not None
         messages, self._unread = self._unread, None
-        messages = messages or self._stream.receive(_POLL_SECONDS)
+        try:
+            messages = messages or self._stream.receive(_POLL_SECONDS)
+        except psycopg.errors.UndefinedObject:
+            # A transaction is older than the publication, and the server can never decode it.
+            self._feed.give_up()
+            raise
         if messages is None and asking:
             self._stream.ask_position()
         return messages
@@ -164,40 +181,10 @@ class PostgresLog:
 
     def _follow(self) -> None:
         self._stream = Stream(self._server)
-        system, timeline, log_end = self._stream.identify()
-        query = "SELECT oid FROM pg_database WHERE datname = current_database()"
-        origin = Origin(system, timeline, one(self._connection, query)[0])
-        check_origin(self._claim, origin, self._position, log_end)
-        slot = Slot(self._connection, self._claim.slot)
-        # Fails if the lease has passed on, before we could take the slot from its new holder.
-        (self._ours or replace(self._claim, origin=origin)).store(self._remember)
-        state, token = slot.take(), self._publication.token()
-        intact = state and state.confirmed is not None and state.confirmed <= self._position
-        anew = not (intact and token and token == self._claim.token)
-        if anew:
-            self._start_anew(slot, origin)
-        self._tracker.follow(self._publication.token() or "", anew=anew)
-        self._stream.start(slot.name, self._publication.name, self._position)
-
-    def _start_anew(self, slot: Slot, origin: Origin) -> None:
-        old = self._ours
-        if old and old.origin and old.origin.system == origin.system:
-            if old.slot != slot.name:
-                Slot(self._connection, old.slot).drop()
-            if old.publication != self._publication.name:
-                Publication(self._connection, old.publication).drop()
-        self._claim = Claim(slot.name, self._publication.name, origin)
-        self._claim.store(self._remember)
-        slot.drop()
-        self._publication.drop()
-        # The slot decodes with the catalogue of the past, so the publication must be the older.
-        self._publication.create()
-        try:
-            self._position = slot.create()
-        except Exception:
-            with suppress(psycopg.Error):
-                self._publication.drop()
-            raise
+        start = self._feed.open(self._stream, self._position)
+        self._position = start.position
+        self._tracker.follow(start.token, start.sound_until)
+        self._feed.start(self._stream, start.position, start.position)
 
     def _log_end(self) -> tuple[int, float]:
         moment = time.time()

@@ -10,11 +10,12 @@ import psycopg
 
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Json
-from cdc_assets.model.source import ChunkReader, CopyRequest
+from cdc_assets.model.source import ChunkReader, CopyRequest, Watermark
 from cdc_assets.sources.postgres.catalogue import PARTS
 from cdc_assets.sources.postgres.chunk import Pages, PagesReader, rewritten
 from cdc_assets.sources.postgres.connection import APPLICATION, Connection, Server, one, translated
-from cdc_assets.sources.postgres.positions import parse_snapshot
+from cdc_assets.sources.postgres.positions import is_standby, parse_snapshot
+from cdc_assets.sources.postgres.standby import begin_on_standby
 
 # A leaf's columns have other numbers than its root's, but the same names.
 _LEAVES = f"""{PARTS}
@@ -37,17 +38,19 @@ _ROWS_PER_PAGE_IF_UNKNOWN = 80
 
 
 class PostgresSnapshot:
-    def __init__(self, server: Server, connection: Connection) -> None:
+    def __init__(self, server: Server, connection: Connection, resumes: bool) -> None:
         self._server = server
         self._connection = connection
+        self._resumes = resumes
         self._numbers: dict[int, tuple[int, ...]] = {}
         self.application = f"{APPLICATION} copy {uuid.uuid4().hex[:12]}"
-        query = "SELECT pg_export_snapshot(), pg_current_snapshot()::text"
-        self._name, running = one(connection, query)
-        self.watermark = parse_snapshot(running)
+        self.watermark = _begin(connection)
+        [self._name] = one(connection, "SELECT pg_export_snapshot()")
 
     def plan(self, request: CopyRequest) -> list[Json]:
         """Pages added from now on hold no row that the snapshot sees, so every copy ends."""
+        if request.finished and not self._resumes:
+            raise InDoubtError("no_log", "Without the log, a copy cannot join two snapshots.")
         values = {"roots": [request.table_id], "columns": [c.id for c in request.schema.columns]}
         # In a savepoint, so that one table's failure does not end the snapshot.
         with translated(), self._connection.transaction():
@@ -81,6 +84,13 @@ class PostgresSnapshot:
                 raise rewritten()
 
 
+def _begin(connection: Connection) -> Watermark:
+    if is_standby(connection):
+        return begin_on_standby(connection)
+    connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+    return parse_snapshot(one(connection, "SELECT pg_current_snapshot()::text")[0])
+
+
 def _spans(pages: int, stride: int, done: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     start = 0
     for stop, resume in (*done, (pages, pages)):
@@ -90,12 +100,14 @@ def _spans(pages: int, stride: int, done: list[tuple[int, int]]) -> Iterator[tup
 
 
 @contextmanager
-def open_snapshot(server: Server) -> Iterator[PostgresSnapshot]:
-    """The exporting transaction holds no lock on any table."""
+def open_snapshot(server: Server, *, resumes: bool) -> Iterator[PostgresSnapshot]:
+    """The exporting transaction holds no lock on any table.
+
+    It ends with its connection: a commit would fail if a standby has cut it off in the meantime.
+    """
     closed = threading.Event()
-    with server.session() as connection, server.session() as watch, connection.transaction():
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        snapshot = PostgresSnapshot(server, connection)
+    with server.session() as connection, server.session() as watch:
+        snapshot = PostgresSnapshot(server, connection, resumes)
 
         def give_way() -> None:
             # A chunk blocks only DDL, but every later query of the table queues behind that.

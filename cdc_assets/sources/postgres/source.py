@@ -1,35 +1,25 @@
 """PostgreSQL 14 and later, through a logical slot and a publication."""
 
-import struct
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from typing import ClassVar
 
 from cdc_assets.model.config import ReplicatorConfig, SourceConfig
-from cdc_assets.model.errors import TransientError
-from cdc_assets.model.events import Offset
+from cdc_assets.model.errors import CdcError, ConfigError, Problem
+from cdc_assets.model.events import Offset, TableInfo
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment, Bookmark, Capabilities, Log, Probe, Snapshot
+from cdc_assets.sources.postgres import positions, requirements
 from cdc_assets.sources.postgres.catalogue import list_tables, read_tables
 from cdc_assets.sources.postgres.config import PostgresConfig
-from cdc_assets.sources.postgres.connection import Server, major_version, one
-from cdc_assets.sources.postgres.positions import flush_position, format_lsn, parse_lsn
-from cdc_assets.sources.postgres.requirements import unmet_requirements
+from cdc_assets.sources.postgres.connection import Connection, Server
+from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
 from cdc_assets.sources.postgres.slot import Claim, Slot
+from cdc_assets.sources.postgres.standby import await_replay, check_kin
 from cdc_assets.sources.postgres.writers import settled
 
-# A Begin message that is not followed at once by its Commit. PostgreSQL 14 also sends empty ones.
-_FIRST_BEGIN = """
-SELECT head FROM (
-    SELECT substr(data, 1, 17) AS head, lead(get_byte(data, 0)) OVER (ORDER BY place) AS next, place
-    FROM pg_logical_slot_peek_binary_changes(
-        %s, NULL, 1000, 'proto_version', '1', 'publication_names', %s
-    ) WITH ORDINALITY peeked (lsn, xid, data, place)
-) messages
-WHERE get_byte(head, 0) = ascii('B') AND substr(head, 2, 8) >= int8send(%s::int8)
-    AND (next <> ascii('C') OR place > 990)
-ORDER BY place LIMIT 1
-"""
+_logger = logging.getLogger(__name__)
 
 
 class PostgresSource:
@@ -44,75 +34,155 @@ class PostgresSource:
     def __init__(self, replicator: ReplicatorConfig) -> None:
         self._replicator = replicator
         self._server = Server.of(replicator.source)
+        self._standby = Server.for_copies(replicator.source)
+        self._reads_log = replicator.copying.mode != "only"
 
     def assess(self, bookmark: Bookmark) -> Assessment:
-        from cdc_assets.sources.postgres.support import describe
-
         with self._server.session() as connection, connection.transaction():
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            claim = Claim.wanted(self._replicator, bookmark, connection.info.dbname)
-            problems = unmet_requirements(connection, claim, Claim.remembered(bookmark))
-            if major_version(connection) < 14:
+            if problems := requirements.old_server(connection):
                 return Assessment(problems)
-            listed = list_tables(connection, self._replicator.tables)
-            selected = [oid for oid, is_selected in listed.items() if is_selected]
-            tables = read_tables(connection, selected, claim.publication, {})
-            infos = [describe(table, connection) for table in tables.values()]
+            claim = Claim.wanted(self._replicator, bookmark, connection.info.dbname)
+            if self._reads_log:
+                ours = Claim.remembered(bookmark)
+                problems = requirements.unmet_requirements(connection, claim, ours)
+                if not claim.managed:
+                    problems += requirements.missing_objects(connection, claim)
+            problems += self._assess_standby(connection)
+            infos = self._assess_tables(connection, claim)
         return Assessment(problems, sorted(infos, key=lambda info: (info.schema_name, info.name)))
 
     @contextmanager
     def open_log(self, bookmark: Bookmark, remember: Callable[[Json], None]) -> Iterator[Log]:
+        from cdc_assets.sources.postgres.listing import Listing
         from cdc_assets.sources.postgres.log import PostgresLog
 
         with self._server.session() as connection:
+            for problem in requirements.old_server(connection):
+                raise CdcError.of(problem)
+            if not self._reads_log:
+                self._leave_log(bookmark, remember)
+                yield Listing(connection, self._replicator, bookmark)
+                return
             log = PostgresLog(self._server, connection, self._replicator, bookmark, remember)
             with closing(log):
                 log.open()
                 yield log
 
     def log_end(self) -> Offset:
-        # An asynchronous commit is visible before it is flushed. Committing a marker flushes it.
         with self._server.session() as connection:
-            query = "SELECT pg_logical_emit_message(true, 'cdc-assets', ''::text)::text"
-            return str(one(connection, query)[0])
+            end = positions.mark if self._reads_log else positions.present_position
+            return format_lsn(end(connection))
 
     def reached(self, offset: Offset, goal: Offset) -> bool:
         return parse_lsn(offset) >= parse_lsn(goal)
+
+    def is_within(self, commit_position: str, position: str) -> bool:
+        return parse_lsn(commit_position) < positions.parse_bound(position)
+
+    def goal_at(self, position: str) -> Offset:
+        bound = positions.parse_bound(position)
+        with self._server.session() as connection:
+            if bound > (end := positions.present_position(connection)):
+                raise ConfigError(
+                    "position_ahead",
+                    f"The position {position} is beyond the log's end, {format_lsn(end)}.",
+                    "Give a position that the source has reached.",
+                )
+            # A stream is sent only what is on the disk.
+            if self._reads_log and bound > positions.flush_position(connection):
+                bound = positions.mark(connection)
+        return format_lsn(bound)
 
     def probe(self, bookmark: Bookmark) -> Probe:
         claim = Claim.remembered(bookmark)
         with self._server.session() as connection:
             connection.execute("SET statement_timeout = '3s'")
-            position = flush_position(connection)
+            end = positions.flush_position if self._reads_log else positions.present_position
+            position = end(connection)
             slot = Slot(connection, claim.slot).state() if claim else None
-        # DDL is in the log too, though not decoded, so the position covers the catalogue.
-        moved = position != parse_lsn(bookmark.offset or "0/0")
-        lost = claim is not None and (slot is None or slot.confirmed is None)
-        return Probe(format_lsn(position), slot.retained_bytes if slot else None, moved or lost)
+            wanted = Claim.wanted(self._replicator, bookmark, connection.info.dbname)
+        if not self._reads_log:
+            has_news = bookmark.offset is None or claim is not None
+        elif position != parse_lsn(bookmark.offset or "0/0"):
+            # DDL is in the log too, though not decoded, so the position covers the catalogue.
+            has_news = True
+        elif claim is None:
+            has_news = any(not notes["info"]["refusal"] for notes in bookmark.tables.values())
+        else:
+            is_whole = slot and slot.confirmed is not None and slot.confirmed <= position
+            has_news = not is_whole or wanted != claim
+        return Probe(format_lsn(position), slot.retained_bytes if slot else None, has_news)
 
     def oldest_unread(self, bookmark: Bookmark) -> float | None:
-        from cdc_assets.sources.postgres.messages import EPOCH
+        from cdc_assets.sources.postgres.unread import oldest_unread
 
-        if (claim := Claim.remembered(bookmark)) is None:
+        if (claim := Claim.remembered(bookmark)) is None or not self._reads_log:
             return None
         offset = parse_lsn(bookmark.offset or "0/0")
         with self._server.session() as connection:
-            connection.execute("SET statement_timeout = '2s'")
-            slot = Slot(connection, claim.slot).state()
-            if slot is None or slot.confirmed is None or slot.confirmed > offset:
-                raise TransientError(
-                    "slot_lost", f"The slot {claim.slot} is lost.", "The next sync copies again."
-                )
-            row = connection.execute(
-                _FIRST_BEGIN, [claim.slot, claim.publication, offset]
-            ).fetchone()
-        return EPOCH + struct.unpack_from(">q", row[0], 9)[0] / 1e6 if row else None
+            return oldest_unread(connection, claim, self._replicator.tables, offset)
 
     def settled(self, table_ids: Sequence[str], timeout: float) -> set[str]:
+        if not self._reads_log:
+            return set(table_ids)
         with self._server.session() as connection:
             return settled(connection, table_ids, timeout)
 
-    def snapshot(self) -> AbstractContextManager[Snapshot]:
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
         from cdc_assets.sources.postgres.snapshot import open_snapshot
 
-        return open_snapshot(self._server)
+        if self._standby:
+            with self._server.session() as source, self._standby.session() as standby:
+                check_kin(source, standby)
+                if positions.is_standby(standby):
+                    end = positions.mark if self._reads_log else positions.flush_position
+                    await_replay(standby, end(source))
+        with open_snapshot(self._standby or self._server, resumes=self._reads_log) as snapshot:
+            yield snapshot
+
+    def release(self, bookmark: Bookmark) -> list[str]:
+        from cdc_assets.sources.postgres.release import release
+
+        claim = Claim.remembered(bookmark)
+        # With an offset and no claim, the state store knows that nothing was made.
+        made = claim.managed if claim else bookmark.offset is None
+        if not (made and self._replicator.source.manage):
+            return []
+        with self._server.session() as connection:
+            database = connection.info.dbname
+            return release(connection, claim or Claim.wanted(self._replicator, bookmark, database))
+
+    def _leave_log(self, bookmark: Bookmark, remember: Callable[[Json], None]) -> None:
+        if (claim := Claim.remembered(bookmark)) is None:
+            return
+        # Fails if the lease has passed on, before we could drop the slot of its new holder.
+        claim.store(remember)
+        if claim.managed and self._replicator.source.manage:
+            self.release(bookmark)
+        else:
+            _logger.warning("The slot %s is no longer read. Have it dropped.", claim.slot)
+        remember(None)
+
+    def _assess_standby(self, connection: Connection) -> list[Problem]:
+        try:
+            if self._standby:
+                with self._standby.session() as standby:
+                    check_kin(connection, standby)
+        except CdcError as error:
+            return [error.problem]
+        return []
+
+    def _assess_tables(self, connection: Connection, claim: Claim) -> list[TableInfo]:
+        from cdc_assets.sources.postgres.support import describe, use_of
+        from cdc_assets.sources.postgres.terms import Terms
+
+        listed = list_tables(connection, self._replicator.tables)
+        selected = [oid for oid, is_selected in listed.items() if is_selected]
+        tables = read_tables(connection, selected, claim.publication, {}).values()
+        use = use_of(self._replicator, connection)
+        if use != "follow":
+            return [describe(table, connection, use) for table in tables]
+        terms = Terms.read(connection, claim.publication) or Terms(f'"{claim.publication}"')
+        return [terms.judged(table, describe(table, connection, use)) for table in tables]

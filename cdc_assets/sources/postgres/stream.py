@@ -43,14 +43,25 @@ class Stream:
         assert row is not None
         return row[0], int(row[1]), parse_lsn(row[2])
 
-    def start(self, slot: str, publication: str, position: int) -> None:
+    def forks(self, timeline: int) -> dict[int, int]:
+        """The timelines that this one descends from, each with the position where it was left."""
+        command = sql.SQL("TIMELINE_HISTORY {}").format(timeline)
+        [(_, history)] = self._connection.execute(command, prepare=False).fetchall()
+        entries = (line.split() for line in history.splitlines())
+        return {int(e[0]): parse_lsn(e[1]) for e in entries if e and e[0].isdigit()}
+
+    @property
+    def confirmed(self) -> int:
+        return self._confirmed
+
+    def start(self, slot: str, publication: str, position: int, confirmed: int) -> None:
         command = sql.SQL(
             "START_REPLICATION SLOT {} LOGICAL {} (proto_version '1', publication_names {})"
         ).format(sql.Identifier(slot), sql.SQL(format_lsn(position)), sql.Literal(publication))
         result = self._pgconn.exec_(command.as_bytes(self._connection))
         if result.status != pq.ExecStatus.COPY_BOTH:
             raise psycopg.errors.error_from_result(result)
-        self._confirmed, self._framing = position, Framing(position)
+        self._confirmed, self._framing = confirmed, Framing(position)
         self._heard_at = time.monotonic()
         self._thread.start()
 

@@ -1,18 +1,31 @@
 """Whether and how a table can be replicated: its key, its columns, or why it is refused."""
 
+from typing import Literal
+
 import pyarrow as pa
 from psycopg import sql
 
 from cdc_assets.model.columnar import plain_value
+from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Column, Fill, Schema
 from cdc_assets.sources.postgres.catalogue import Attribute, Part, Table
 from cdc_assets.sources.postgres.connection import Connection, major_version
+from cdc_assets.sources.postgres.positions import is_standby
 from cdc_assets.sources.postgres.values import decode_column
 
+Use = Literal["publish", "follow", "copy", "copy_from_standby"]
+"""What we have to do with a table. To follow it is to read what a DBA has published."""
 
-def describe(table: Table, connection: Connection) -> TableInfo:
+
+def use_of(replicator: ReplicatorConfig, connection: Connection) -> Use:
+    if replicator.copying.mode != "only":
+        return "publish" if replicator.source.manage else "follow"
+    return "copy_from_standby" if replicator.source.copy_url or is_standby(connection) else "copy"
+
+
+def describe(table: Table, connection: Connection, use: Use) -> TableInfo:
     key = key_of(table)
     columns = tuple(_column(table, attribute) for attribute in table.columns)
     omitted = [a.name for a in table.root.attributes if not a.dropped and not a.logged]
@@ -25,7 +38,7 @@ def describe(table: Table, connection: Connection) -> TableInfo:
             f"The generated column {name} is left out, as the log does not carry it."
             for name in omitted
         ),
-        refusal=_refusal(table, omitted, connection),
+        refusal=_refusal(table, omitted, connection, use),
     )
 
 
@@ -60,8 +73,10 @@ def _column(table: Table, attribute: Attribute) -> Column:
     return column
 
 
-def _refusal(table: Table, omitted: list[str], connection: Connection) -> Problem | None:
+def _refusal(table: Table, omitted: list[str], connection: Connection, use: Use) -> Problem | None:
     user = sql.Identifier(connection.info.user).as_string()
+    if use in ("copy", "copy_from_standby"):
+        return _copy_problem(table, user, on_standby=use == "copy_from_standby")
     for leaf in table.leaves:
         if problem := _storage_problem(leaf) or _identity_problem(table, leaf):
             return problem
@@ -77,12 +92,23 @@ def _refusal(table: Table, omitted: list[str], connection: Connection) -> Proble
         if problem := _reading_problem(leaf, user):
             return problem
     for part in to_publish(table):
-        if not part.owned and not part.membership:
+        if use == "publish" and not part.owned and not part.membership:
             return Problem(
                 "missing_grant",
                 f"Only the owner of {part.full_name} may publish it, and {user} is not.",
-                f"Grant its owner's role to {user}, or:  ALTER TABLE {_sql(part)} OWNER TO {user};",
+                f"Grant its owner's role to {user}, or:  "
+                f"ALTER TABLE {sql_name(part)} OWNER TO {user};",
             )
+    return None
+
+
+def _copy_problem(table: Table, user: str, *, on_standby: bool) -> Problem | None:
+    for leaf in table.leaves:
+        # A standby has no rows of an unlogged table.
+        if (on_standby or leaf.kind == "f") and (problem := _storage_problem(leaf)):
+            return problem
+        if problem := _reading_problem(leaf, user):
+            return problem
     return None
 
 
@@ -97,7 +123,7 @@ def _storage_problem(leaf: Part) -> Problem | None:
         return Problem(
             "unlogged",
             f"{leaf.full_name} is unlogged, so its changes are not in the log.",
-            f"To replicate it:  ALTER TABLE {_sql(leaf)} SET LOGGED;",
+            f"To replicate it:  ALTER TABLE {sql_name(leaf)} SET LOGGED;",
         )
     return None
 
@@ -124,7 +150,7 @@ def _identity_problem(table: Table, leaf: Part) -> Problem | None:
             f"{leaf.full_name} {state}.\nPublishing it would make the application's UPDATEs and "
             "DELETEs on it fail, so it was left out."
         )
-    remedy = f"To replicate it:  ALTER TABLE {_sql(leaf)} REPLICA IDENTITY FULL;"
+    remedy = f"To replicate it:  ALTER TABLE {sql_name(leaf)} REPLICA IDENTITY FULL;"
     return Problem("no_replica_identity", cause, remedy)
 
 
@@ -134,7 +160,8 @@ def _reading_problem(leaf: Part, user: str) -> Problem | None:
         return Problem(
             "missing_grant",
             f"{user} has no permission to read {leaf.full_name}.",
-            f"GRANT USAGE ON SCHEMA {schema} TO {user}; GRANT SELECT ON {_sql(leaf)} TO {user};",
+            f"GRANT USAGE ON SCHEMA {schema} TO {user}; "
+            f"GRANT SELECT ON {sql_name(leaf)} TO {user};",
         )
     if leaf.row_security:
         return Problem(
@@ -145,5 +172,5 @@ def _reading_problem(leaf: Part, user: str) -> Problem | None:
     return None
 
 
-def _sql(part: Part) -> str:
+def sql_name(part: Part) -> str:
     return sql.Identifier(part.schema, part.name).as_string()

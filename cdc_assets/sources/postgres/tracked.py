@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import TableInfo
+from cdc_assets.model.source import Watermark
 from cdc_assets.sources.postgres.catalogue import Attribute, Part, Table
 from cdc_assets.sources.postgres.layout import Layout, attribute_numbers
 from cdc_assets.sources.postgres.messages import Relation
@@ -26,6 +27,14 @@ class Tracked:
     floor: int | None
     """The copy that is due holds every commit before this position. None: nothing is followed."""
     history: tuple[Former, ...] = ()
+    seen: Watermark | None = None
+    """Transactions that had committed before `floor`."""
+    lost: bool = False
+    """Whether it is a gap in the log that has taken the floor away."""
+
+    def is_sound_until(self, position: int) -> bool:
+        """Whether nothing of it was learnt from the log past that position."""
+        return max([self.floor or 0, *(former.until for former in self.history)]) <= position
 
     def history_with(self, table: Table, position: int, offset: int) -> tuple[Former, ...]:
         """The history once `table` is seen at `position`, less what the log at `offset` is past."""

@@ -13,23 +13,24 @@ from cdc_assets.model.errors import Problem, TransientError
 from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Watermark
+from cdc_assets.sources.postgres.admission import Admissions, busy
 from cdc_assets.sources.postgres.catalogue import Part, Table, list_tables, read_tables
 from cdc_assets.sources.postgres.connection import one
-from cdc_assets.sources.postgres.drift import doubt_between
-from cdc_assets.sources.postgres.positions import parse_lsn, parse_snapshot
+from cdc_assets.sources.postgres.drift import doubt_between, left_publication, republished
+from cdc_assets.sources.postgres.positions import parse_snapshot, present_position, xid_distance
 from cdc_assets.sources.postgres.publication import Publication, is_published
 from cdc_assets.sources.postgres.support import describe, to_publish
+from cdc_assets.sources.postgres.terms import Terms
 from cdc_assets.sources.postgres.tracked import Tracked
 
 MEMORY = TypeAdapter(Tracked)
-
-_PATIENCE_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Update:
     tracked: Tracked
     doubt: str | None
+    lost_position: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ class _Wait:
 
 class Tracker:
     def __init__(
-        self, publication: Publication, selection: TablesConfig, memories: Mapping[str, Json]
+        self,
+        publication: Publication,
+        selection: TablesConfig,
+        memories: Mapping[str, Json],
+        *,
+        managed: bool,
     ) -> None:
         self.publication = publication
         self.connection = publication.connection
@@ -59,29 +65,42 @@ class Tracker:
         """The root and the description of each followed leaf."""
         self.seen = Watermark(0)
         """The transactions whose DDL the last look at the catalogue holds."""
+        self.admissions = Admissions(self.connection)
+        self._managed = managed
+        self._terms: Terms | None = None
+        """Those of a DBA's publication. They cannot change while its token stays."""
         self._waits: dict[int, _Wait] = {}
+        self._added: set[int] = set()
+        """The tables that the present look has published, under a lock."""
         self._tidy = False
 
     @property
     def wants_log(self) -> bool:
         return any(not tracked.info.refusal for tracked in self.tables.values())
 
-    def follow(self, token: str, *, anew: bool) -> None:
+    def follow(self, token: str, sound_until: int | None) -> None:
         self.token, self._tidy = token, False
-        if anew:
-            self.tables = {oid: replace(t, floor=None) for oid, t in self.tables.items()}
+        if not self._managed:
+            self._terms = Terms.read(self.connection, self.publication.name)
+        for oid, tracked in self.tables.items():
+            if sound_until is not None and not tracked.is_sound_until(sound_until):
+                self.tables[oid] = Tracked(tracked.table, tracked.info, None, lost=True)
 
     def refresh(self, offset: int) -> list[Update | Removal]:
         """What has changed since the last look. The log has been read up to `offset`."""
-        if self._tidy and not self._waits and self._snapshot() == self.seen:
+        is_at_rest = self._tidy and not self._waits and not self.admissions
+        if is_at_rest and self._snapshot() == self.seen:
             return []
         known = {oid: tracked.table for oid, tracked in self.tables.items()}
         listed, tables = self._look(known)
-        if self.token and (tables != known or self._waits or not self._tidy):
+        self._added = set()
+        if not self._managed:
+            self._tidy = True
+        elif self.token and (tables != known or self._waits or not self._tidy):
             self._publish(tables)
             listed, tables = self._look(tables)
             self._tidy &= all(is_published(t) or self._info(t).refusal for t in tables.values())
-        position = self._position()
+        position = present_position(self.connection)
         news: list[Update | Removal] = [
             Removal(oid, "unselected" if oid in listed else "dropped")
             for oid in self.tables.keys() - tables.keys()
@@ -95,12 +114,26 @@ class Tracker:
             for leaf in tracked.table.leaves
             if tracked.floor is not None
         }
+        self.admissions.poll()
         return [*news, *updates]
 
     def doubt(self, oid: int, reason: str) -> Update:
         """Give up on the log's account of the table so far."""
-        self.tables[oid] = replace(self.tables[oid], floor=self._position())
+        floor = present_position(self.connection)
+        self.tables[oid] = replace(self.tables[oid], floor=floor, seen=self.seen)
         return Update(self.tables[oid], reason)
+
+    def is_unaltered(self, oid: int, since: Watermark | None) -> bool:
+        """Whether that relation exists, and has not been attached or detached since then."""
+        query = """SELECT xmin::text::int8, pg_snapshot_xmax(pg_current_snapshot())::text::int8
+            FROM pg_class WHERE oid = %s"""
+        if since is None or (row := self.connection.execute(query, [oid]).fetchone()) is None:
+            return False
+        xmin, horizon = row
+        # Only a frozen row can seem to come from the future.
+        return bool(
+            (distance := xid_distance(xmin, horizon)) >= 0 or since.holds(horizon + distance)
+        )
 
     def _look(self, known: dict[int, Table]) -> tuple[dict[int, bool], dict[int, Table]]:
         with self.connection.transaction():
@@ -110,7 +143,7 @@ class Tracker:
                 raise TransientError(
                     "publication_changed",
                     f"The publication {self.publication.name} was dropped or altered.",
-                    "It is made again, and every table is copied again.",
+                    "Every table is copied again.",
                 )
             listed = list_tables(self.connection, self.selection)
             selected = [oid for oid, is_selected in listed.items() if is_selected]
@@ -135,6 +168,7 @@ class Tracker:
         wait.objection = None
         try:
             if self.publication.add(table):
+                self._added.add(table.root.oid)
                 return True
         except DatabaseError as error:
             if self.connection.broken:
@@ -149,25 +183,42 @@ class Tracker:
         old = self.tables.get(table.root.oid)
         if old and old.table == table and old.floor is not None:
             return old.info
-        return describe(table, self.connection)
+        return describe(table, self.connection, "publish" if self._managed else "follow")
 
     def _update(self, table: Table, position: int, offset: int) -> Update | None:
         oid, info = table.root.oid, self._info(table)
         old = self.tables.get(oid)
-        if not info.refusal and not (self.token and is_published(table)):
-            info = self._unpublished(oid, info)
+        followed = old if old and old.floor is not None else None
+        lost = old is not None and old.lost
+        if followed and not info.refusal:
+            lost = left_publication(followed.table, table)
+        info = self._standing(table, info, followed)
         if info.refusal or info.waiting:
-            tracked = Tracked(table, info, None)
+            tracked = Tracked(table, info, None, lost=lost)
             if old == tracked:
                 return None
-            return Update(tracked, "It is not in the log." if old and old.floor else None)
-        if old is None or old.floor is None:
-            return Update(Tracked(table, info, position), "The log does not have its earlier rows.")
-        if old.table == table:
+            return Update(tracked, "It is not in the log." if followed else None)
+        if followed is None:
+            doubt = "The log has a gap." if lost else "The log does not have its earlier rows."
+            return Update(Tracked(table, info, position, seen=self.seen), doubt, lost)
+        if followed.table == table:
             return None
-        doubt = doubt_between(old.table, table)
-        history = old.history_with(table, position, offset)
-        return Update(Tracked(table, info, position if doubt else old.floor, history), doubt)
+        history = followed.history_with(table, position, offset)
+        if reason := doubt_between(followed.table, table):
+            return Update(Tracked(table, info, position, history, self.seen), reason, lost)
+        return Update(replace(followed, table=table, info=info, history=history), None)
+
+    def _standing(self, table: Table, info: TableInfo, followed: Tracked | None) -> TableInfo:
+        """`info`, refused or waiting unless the log will have all of the table's changes."""
+        if self._terms:
+            info = self._terms.judged(table, info)
+        elif not info.refusal and not (self.token and is_published(table)):
+            return self._unpublished(table.root.oid, info)
+        if info.refusal or table.root.oid in self._added:
+            return info
+        if followed and not republished(followed.table, table):
+            return info
+        return self.admissions.judged(table, info)
 
     def _unpublished(self, oid: int, info: TableInfo) -> TableInfo:
         reason = f"{info.schema_name}.{info.name} cannot be published while a transaction holds it."
@@ -178,14 +229,7 @@ class Tracker:
             message = f"{info.schema_name}.{info.name} cannot be published: {wait.objection}."
             remedy = "Remove that cause, or leave the table out with `tables.exclude`."
             return replace(info, refusal=Problem("not_publishable", message, remedy))
-        if time.monotonic() - wait.since < _PATIENCE_SECONDS:
-            return replace(info, waiting=reason)
-        remedy = "End the long transaction; pg_locks names it. The table then follows by itself."
-        return replace(info, refusal=Problem("table_busy", reason, remedy))
+        return busy(info, reason, wait.since)
 
     def _snapshot(self) -> Watermark:
         return parse_snapshot(one(self.connection, "SELECT pg_current_snapshot()::text")[0])
-
-    def _position(self) -> int:
-        """Past the commit of everything that has been seen."""
-        return parse_lsn(one(self.connection, "SELECT pg_current_wal_insert_lsn()::text")[0])

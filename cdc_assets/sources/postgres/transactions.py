@@ -66,6 +66,10 @@ class Transactions:
         }
 
 
+def commit_position(lsn: int) -> str:
+    return str(_texts(np.array([lsn]))[0])
+
+
 def _texts(lsns: Numbers) -> pa.StringArray:
     """Padded with zeros, so that they sort as the positions do."""
     octets = lsns.astype(">u8").view(np.uint8)

@@ -1,0 +1,87 @@
+"""A physical standby as the place to copy from: whose it is, how far, and what it sees."""
+
+import time
+
+from psycopg import sql
+
+from cdc_assets.model.errors import CdcError, TransientError
+from cdc_assets.model.source import Watermark
+from cdc_assets.sources.postgres.connection import Connection, one
+from cdc_assets.sources.postgres.origin import Origin
+from cdc_assets.sources.postgres.positions import format_lsn, is_standby, present_position
+
+_PATIENCE_SECONDS = 30.0
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+
+# The states of the transactions that were open a moment ago, and of those that have begun since.
+_STATES = """
+SELECT xmax, coalesce(array_agg(id) FILTER (WHERE state = 'in progress'), '{{}}'),
+    count(*) FILTER (WHERE state = 'committed')
+FROM (
+    SELECT pg_snapshot_xmin(s)::text::int8 AS xmin, pg_snapshot_xmax(s)::text::int8 AS xmax
+    FROM pg_current_snapshot() s
+) bounds LEFT JOIN LATERAL (
+    SELECT id, pg_xact_status(id::text::xid8) AS state FROM (
+        SELECT unnest({open}::int8[])
+        UNION ALL SELECT generate_series(coalesce({horizon}::int8, xmin), xmax - 1)
+    ) ids (id)
+) states ON true
+GROUP BY xmax
+"""
+
+
+def check_kin(source: Connection, copy: Connection) -> None:
+    """Page ranges, table ids and transaction ids mean the same only within one cluster."""
+    ours, theirs = Origin.of(source), Origin.of(copy)
+    started = "SELECT pg_postmaster_start_time()"
+    if not ours.is_same_database(theirs):
+        cause = "is not the source's database on a physical standby of its server"
+    elif theirs.timeline > ours.timeline:
+        cause = f"is on timeline {theirs.timeline}, and the source on {ours.timeline}"
+    elif not is_standby(copy) and one(source, started) != one(copy, started):
+        cause = "is a copy of the source's server that no longer follows it"
+    else:
+        return
+    raise CdcError(
+        "wrong_copy_url",
+        f"`source.copy_url` {cause}.",
+        "Point it at a streaming standby of the source, or remove it.",
+    )
+
+
+def await_replay(standby: Connection, position: int) -> None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while (replayed := present_position(standby)) < position:
+        if time.monotonic() > deadline:
+            raise TransientError(
+                "standby_behind",
+                f"The standby at `source.copy_url` has replayed the log to {format_lsn(replayed)}, "
+                f"and a copy needs {format_lsn(position)}.",
+                "See that it streams from the source, and that its replay is not paused.",
+            )
+        time.sleep(0.02)
+
+
+def begin_on_standby(standby: Connection) -> Watermark:
+    """Begin a transaction, and tell exactly which others its snapshot holds.
+
+    A standby's snapshot prints none of the transactions in progress, and their state can be asked
+    only afterwards. So snapshots are taken until no commit falls between two such askings.
+    """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    horizon, still_open, opening = None, list[int](), _BEGIN
+    while time.monotonic() < deadline:
+        # In one round trip, to give a commit the least time.
+        script = sql.SQL(f"{opening}; {_STATES}").format(open=still_open, horizon=horizon)
+        cursor = standby.execute(script, prepare=False)
+        while cursor.nextset():
+            pass
+        [(horizon, still_open, committed)] = cursor.fetchall()
+        if not committed:
+            return Watermark(horizon, tuple(sorted(still_open)))
+        opening = f"ROLLBACK; {_BEGIN}"
+    raise TransientError(
+        "standby_busy",
+        "The standby at `source.copy_url` replays commits too fast to give an exact snapshot.",
+        "Let it catch up, or remove `source.copy_url`.",
+    )
