@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
 from cdc_assets.model.schema import Column, Schema
 from cdc_assets.model.target import Diff, Replica, Step, Written
 from cdc_assets.spark.sql import quote
-from cdc_assets.targets.delta import lock
+from cdc_assets.targets.delta import lock, markers
 from cdc_assets.targets.delta.target import DeltaTarget
 
 SCHEMA = Schema((Column(1, "id", "bigint", "bigint"),), (1,))
@@ -178,9 +179,9 @@ def test_odd_names_of_columns_and_folders_work(spark, tmp_path):
 
 
 def test_lock_keeps_out_other_processes(spark, tmp_path, monkeypatch):
-    path = str(tmp_path / lock.LOCK_FILE)
+    path = str(tmp_path / markers.OURS)
     command = [sys.executable, "-c", TRY_LOCK, path]
-    with lock.table_lock(spark, tmp_path):
+    with lock.table_lock(spark, Place(str(tmp_path))):
         assert subprocess.run(command, capture_output=True).returncode == 1
     assert subprocess.run(command).returncode == 0
 
@@ -189,7 +190,7 @@ def test_lock_keeps_out_other_processes(spark, tmp_path, monkeypatch):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         for session in (spark, None):
-            with pytest.raises(TransientError), lock.table_lock(session, tmp_path):
+            with pytest.raises(TransientError), lock.table_lock(session, Place(str(tmp_path))):
                 pass
 
 

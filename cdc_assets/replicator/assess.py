@@ -1,6 +1,10 @@
 """What stands in a replicator's way, found without changing anything."""
 
+from pathlib import Path
+
+from cdc_assets.model.config import OBJECT_STORES
 from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.plugins import scheme_of
 from cdc_assets.model.source import Assessment
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.engine import Engine
@@ -15,6 +19,23 @@ def assess(replicator: Replicator, engine: Engine) -> Assessment:
 def obstacles(replicator: Replicator, engine: Engine) -> list[Problem]:
     """Why it cannot start. The source comes first: its answer takes the least time."""
     return list(_assess_source(replicator).problems) or _assess_ours(replicator, engine)
+
+
+def warnings(replicator: Replicator) -> list[str]:
+    """What works, but puts the replicas at risk. Connects to nothing."""
+    config, found = replicator.project.config, []
+    if scheme_of(replicator.config.target.url) in OBJECT_STORES:
+        if isinstance(config.state, Path) or config.state.get_secret_value().startswith("sqlite"):
+            found.append(
+                "The target is in an object store, but the state is on this machine's local disk."
+                " If that is lost, the replicator cannot go on. Set `state` to a PostgreSQL URL."
+            )
+        if isinstance(config.staging, Path):
+            found.append(
+                "The target is in an object store, but staging is on this machine's local disk."
+                " It holds changes that the source has let go. Set `staging` to the store's URL."
+            )
+    return found
 
 
 def _assess_source(replicator: Replicator) -> Assessment:

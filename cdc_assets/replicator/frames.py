@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby
-from pathlib import Path
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -94,9 +93,9 @@ class Staged:
         return events
 
 
-def locate(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[Path]:
-    paths = [replicator.staging.locate(file.path, file.format) for file in files]
-    for path in paths:
-        if not path.exists():
-            raise InDoubtError("staging_lost", f"The staged file {path} is gone.")
+def locate(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[str]:
+    staging = replicator.staging
+    paths = [staging.locate(file.path, file.format) for file in files]
+    if missing := staging.missing([file.path for file in files]):
+        raise InDoubtError("staging_lost", f"The staged file {staging.root}/{missing[0]} is gone.")
     return paths

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cdc_assets.model.config import TARGET_NAME, Config
+from cdc_assets.machine.stores import Stores, UsesStores
+from cdc_assets.model.config import OBJECT_STORES, TARGET_NAME, Config
 from cdc_assets.model.config_file import load_config
 from cdc_assets.model.plugins import plugin, scheme_of
 from cdc_assets.model.source import Source
@@ -26,6 +27,7 @@ class Project:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.database = Database(config.state)
+        self.stores = Stores.of(config.spark.config)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, *, connect: bool = True) -> "Project":
@@ -44,7 +46,9 @@ class Project:
     ) -> Iterator[Engine]:
         """Spark, started when first needed. Its output goes to a file unless `verbose`."""
         log = None if verbose else self.config.local / "spark.log"
-        engine = Engine(self.config.spark, log, provide)
+        places = [self.config.staging, *(r.target.url for r in self.config.replicators.values())]
+        urls = [str(place) for place in places if scheme_of(str(place)) in OBJECT_STORES]
+        engine = Engine(self.config.spark, log, provide, urls)
         try:
             yield engine
         finally:
@@ -67,6 +71,8 @@ class Replicator:
     @cached_property
     def target(self) -> Target:
         target: Target = plugin("target", scheme_of(self.config.target.url))(self.config.target)
+        if isinstance(target, UsesStores):
+            target.use_stores(self.project.stores)
         return target
 
     @cached_property
@@ -79,7 +85,8 @@ class Replicator:
     def staging(self) -> "Staging":
         from cdc_assets.staging.files import Staging
 
-        return Staging(self.project.config.staging, f"{self.name}-{self.incarnation}")
+        owner = f"{self.name}-{self.incarnation}"
+        return Staging(self.project.config.staging, owner, self.project.stores)
 
     def writer(self, table_id: str) -> str:
         return f"cdc-assets/{self.incarnation}/{TARGET_NAME}/{table_id}"

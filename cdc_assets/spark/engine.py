@@ -2,17 +2,22 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from cdc_assets.machine.jars import delta_jars
 from cdc_assets.machine.java import find_java
 from cdc_assets.model.config import SparkConfig
-from cdc_assets.spark.settings import refuse_inexact, session_settings, size_settings
+from cdc_assets.spark.settings import (
+    class_path,
+    hadoop_settings,
+    refuse_inexact,
+    session_settings,
+    size_settings,
+)
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -42,10 +47,15 @@ class Engine:
         config: SparkConfig,
         log: Path | None,
         provide: "Callable[[], SparkSession] | None" = None,
+        urls: Sequence[str] = (),
     ) -> None:
-        """`log` takes the JVM's output. `provide` gives a user's session in place of ours."""
+        """`log` takes the JVM's output. `provide` gives a user's session in place of ours.
+
+        `urls` are the places in object stores that Spark must reach.
+        """
         refuse_inexact(config)
         self._config, self._log, self._provide = config, log, provide
+        self._urls = urls
         self._tag = f"cdc-assets-{uuid.uuid4().hex}"
         self._lanes = {lane: threading.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}
         self._lock = threading.Lock()
@@ -55,7 +65,7 @@ class Engine:
         """Raise if Spark could not start for want of Java or jars. Starts no JVM."""
         if self._provide is None:
             find_java()
-            delta_jars()
+            class_path(self._urls)
 
     def warm(self) -> None:
         """Start Spark in the background."""
@@ -147,7 +157,7 @@ class Engine:
             with _jvm_lock:
                 theirs = self._provide() if self._provide else running_session()
                 if theirs is None:
-                    spark = start_session(self._config, self._log)
+                    spark = start_session(self._config, self._log, self._urls)
                 else:
                     require_delta(theirs)
                     spark = self._new_session(theirs, ours=False)
@@ -162,6 +172,10 @@ class Engine:
         if not ours:
             for key, value in session_settings(self._config).items():
                 if spark.conf.isModifiable(key) or key.startswith(_UNREGISTERED):
+                    spark.conf.set(key, value)
+            # A session's settings are added to Hadoop's for its own queries.
+            if self._urls:
+                for key, value in hadoop_settings(self._config, self._urls).items():
                     spark.conf.set(key, value)
         return spark
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,9 @@ _LAUNCHER_KEYS = (
 _EXIT_SECONDS = 10
 
 
-def start_session(config: SparkConfig, log: Path | None) -> SparkSession:
+def start_session(config: SparkConfig, log: Path | None, urls: Sequence[str] = ()) -> SparkSession:
     """The JVM watches a pipe from this process, so it ends with us however we end."""
-    settings = spark_settings(config)
+    settings = spark_settings(config, urls)
     # Spark would make this folder, which stays empty, in the current one.
     scratch = log.parent if log else Path(tempfile.gettempdir())
     settings.setdefault("spark.sql.warehouse.dir", str(scratch / "spark-warehouse"))

@@ -1,14 +1,20 @@
 """Spark's settings: those that exactness needs, and those that make small batches quick."""
 
 import os
+from collections.abc import Sequence
+from pathlib import Path
 
-from cdc_assets.machine.jars import delta_jars
+from cdc_assets.machine.jars import connector_jars, delta_jars
+from cdc_assets.machine.stores import SECRET_NAME, Stores
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.model.errors import ConfigError
+from cdc_assets.model.plugins import scheme_of
 
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 CATALOG_KEY = "spark.sql.catalog.spark_catalog"
+# Delta refuses to read a version older than a week, though an idle table's last step may be.
+AGE_LIMIT_KEY = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
 
 _EXACT = {
     CATALOG_KEY: DELTA_CATALOG,
@@ -26,6 +32,7 @@ _EXACT = {
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.sources.partitionOverwriteMode": "static",
     "spark.databricks.delta.schema.autoMerge.enabled": "false",
+    AGE_LIMIT_KEY: "false",
 }
 
 _QUICK = {
@@ -41,6 +48,7 @@ _APPLICATION = {
     "spark.app.name": "cdc-assets",
     "spark.driver.memory": "2g",
     "spark.scheduler.mode": "FAIR",
+    "spark.redaction.regex": SECRET_NAME,
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
     "spark.python.sql.dataFrameDebugging.enabled": "false",
@@ -88,9 +96,15 @@ def refuse_inexact(config: SparkConfig) -> None:
             )
 
 
-def spark_settings(config: SparkConfig) -> dict[str, str]:
-    """Everything for a Spark that we start."""
-    jars = delta_jars()
+def class_path(urls: Sequence[str]) -> list[Path]:
+    """Delta's jars, and the connectors of the object stores at those URLs."""
+    connectors = (connector_jars(scheme) for scheme in sorted(set(map(scheme_of, urls))))
+    return list(dict.fromkeys(jar for jars in (delta_jars(), *connectors) for jar in jars))
+
+
+def spark_settings(config: SparkConfig, urls: Sequence[str] = ()) -> dict[str, str]:
+    """Everything for a Spark that we start, and that reaches the object stores at `urls`."""
+    jars = class_path(urls)
     master = config.config.get("spark.master", config.master)
     settings = _EXACT | _QUICK | _APPLICATION
     settings |= {
@@ -110,7 +124,16 @@ def spark_settings(config: SparkConfig) -> dict[str, str]:
     for key, value in config.config.items():
         if key in _SEPARATORS and key in settings and value != settings[key]:
             value = settings[key] + _SEPARATORS[key] + value
-        settings[key] = value
+        if not key.startswith("fs."):
+            settings[key] = value
+    return settings | {f"spark.hadoop.{k}": v for k, v in hadoop_settings(config, urls).items()}
+
+
+def hadoop_settings(config: SparkConfig, urls: Sequence[str]) -> dict[str, str]:
+    stores = Stores.of(config.config)
+    settings = {key: value for key, value in stores.given.items() if key.startswith("fs.")}
+    for url in urls:
+        settings |= stores.access(url).hadoop
     return settings
 
 

@@ -17,17 +17,22 @@ def text(value: str) -> str:
     return f"CAST(X'{value.encode().hex()}' AS string)"
 
 
+def literal(value: str) -> str:
+    """A string constant for the places where the grammar takes no expression."""
+    return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
 def read_parquet(
-    spark: "SparkSession", paths: Sequence[Path], columns: dict[str, str]
+    spark: "SparkSession", paths: Sequence[Path | str], columns: dict[str, str]
 ) -> "DataFrame":
     """Exactly those files, as `columns`. A column that a file lacks is NULL."""
     if not paths:
         nulls = (f"CAST(NULL AS {kind}) AS {quote(name)}" for name, kind in columns.items())
         return spark.sql(f"SELECT {', '.join(nulls)} WHERE false")
     for path in paths:
-        if path.name.startswith(("_", ".")):
+        if Path(path).name.startswith(("_", ".")):
             raise ValueError(f"Spark would skip {path} as a hidden file")
     schema = ", ".join(f"{quote(name)} {kind}" for name, kind in columns.items())
     # Escaping would do too, but Hadoop then lists folders, and stumbles over a colon.
     reader = spark.read.schema(schema).option("__globPaths__", "false")
-    return reader.parquet(*(str(path.absolute()) for path in paths))
+    return reader.parquet(*(p if isinstance(p, str) else str(p.absolute()) for p in paths))

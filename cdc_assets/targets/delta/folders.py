@@ -1,12 +1,14 @@
 """Where replicas live under the target's folder."""
 
+import errno
 import hashlib
 import os
 import re
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
-from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.machine.places import Place
+from cdc_assets.model.errors import CdcError, Problem, TransientError
 
 _DROPPED = "_dropped"
 _MAX_NAME = 100
@@ -15,19 +17,22 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9_.-]")
 _UNUSABLE = re.compile(r"[\\\x00-\x1f]|%[0-9A-Fa-f]{2}")
 
 
-def locate(root: Path, schema_name: str, name: str, table_id: str, taken: Collection[str]) -> Path:
+def locate(
+    root: Place, schema_name: str, name: str, table_id: str, taken: Collection[str]
+) -> Place:
     # Some file systems ignore case.
     used = {location.casefold() for location in taken}
-    folder = root / _safe(schema_name) / _safe(name)
-    while str(folder).casefold() in used:
-        folder = folder.with_name(f"{folder.name}-{_safe(table_id)}")
-    return folder
+    path = f"{_safe(schema_name)}/{_safe(name)}"
+    while str(root / path).casefold() in used:
+        path += f"-{_safe(table_id)}"
+    return root / path
 
 
-def aside(root: Path, location: Path, table_id: str) -> Path:
-    if location.parent == root / _DROPPED:
-        return location
-    return root / _DROPPED / f"{location.parent.name[:60]}.{location.name[:80]}-{_safe(table_id)}"
+def aside(root: Place, location: str, table_id: str) -> Place:
+    parent, _, name = location.rpartition("/")
+    if parent != str(root / _DROPPED):
+        name = f"{parent.rpartition('/')[2][:60]}.{name[:80]}-{_safe(table_id)}"
+    return root / _DROPPED / name
 
 
 def _safe(name: str) -> str:
@@ -39,31 +44,21 @@ def _safe(name: str) -> str:
     return f"{plain[: _MAX_NAME - 9] or 'x'}-{digest}"
 
 
-def move(old: Path, new: Path) -> None:
-    if old == new or not old.exists():
-        return
-    if new.exists() and not new.samefile(old) and (not new.is_dir() or any(new.iterdir())):
-        raise CdcError(
-            "target_occupied",
-            f"The replica at {old} belongs at {new}, but something else is there.",
-            f"Move or remove {new}.",
-        )
+@contextmanager
+def writing(folder: Place) -> Iterator[None]:
     try:
-        new.parent.mkdir(parents=True, exist_ok=True)
-        old.rename(new)
+        yield
     except OSError as error:
-        raise unwritable(new, error) from error
+        # Room may be made, as an outage may end. A permission does not mend itself.
+        kind = TransientError if error.errno in (errno.ENOSPC, errno.EDQUOT) else CdcError
+        raise kind(
+            "target_unwritable",
+            f"Could not write {folder}: {error.strerror or error}.",
+            "Check that folder's permissions, and the free space on its disk.",
+        ) from error
 
 
-def unwritable(folder: Path, error: OSError) -> CdcError:
-    return CdcError(
-        "target_unwritable",
-        f"Could not write {folder}: {error.strerror or error}.",
-        "Check that folder's permissions, and the free space on its disk.",
-    )
-
-
-def require_usable(folder: Path) -> None:
+def require_usable(folder: Place) -> None:
     if found := _UNUSABLE.search(str(folder)):
         raise CdcError(
             "target_path",
@@ -72,9 +67,12 @@ def require_usable(folder: Path) -> None:
         )
 
 
-def problems(root: Path) -> list[Problem]:
+def problems(place: Place) -> list[Problem]:
     try:
-        require_usable(root)
+        require_usable(place)
+        if (root := place.local) is None:
+            place.require_bucket()
+            return []
     except CdcError as error:
         return [error.problem]
     nearest = next(folder for folder in (root, *root.parents) if os.path.lexists(folder))

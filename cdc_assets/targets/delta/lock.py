@@ -8,35 +8,38 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import TransientError
-from cdc_assets.targets.delta.folders import unwritable
+from cdc_assets.targets.delta.folders import writing
+from cdc_assets.targets.delta.markers import OURS
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# Readers and VACUUM ignore a name that starts with `_`.
-LOCK_FILE = "_cdc_assets.lock"
 TIMEOUT_SECONDS = 60.0
 
 # A POSIX lock is the whole process's, and closing any handle on the file releases it. So our own
 # threads take turns before one of them opens the file.
-_turns: dict[Path, threading.Lock] = {}
+_turns: dict[Place, threading.Lock] = {}
 
 
 @contextmanager
-def table_lock(spark: "SparkSession | None", folder: Path) -> Iterator[None]:
-    """Held by the JVM if there is one, since it can still commit after its Python has died."""
+def table_lock(spark: "SparkSession | None", folder: Place) -> Iterator[None]:
+    """Held by the JVM if there is one, since it can still commit after its Python has died.
+
+    An object store needs no lock between processes: it lets only one create a version's commit.
+    """
     deadline = time.monotonic() + TIMEOUT_SECONDS
     turn = _turns.setdefault(folder, threading.Lock())
     if not turn.acquire(timeout=TIMEOUT_SECONDS):
         raise _busy(folder)
     try:
-        path = folder / LOCK_FILE
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
+        if (path := (folder / OURS).local) is None:
+            yield
+            return
+        with writing(folder):
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
-        except OSError as error:
-            raise unwritable(folder, error) from error
         jvm = getattr(spark, "_jvm", None)
         with _python_handle(path) if jvm is None else _jvm_handle(jvm, path) as try_lock:
             while not try_lock():
@@ -73,9 +76,9 @@ def _python_handle(path: Path) -> Iterator[Callable[[], bool]]:
         yield try_lock
 
 
-def _busy(folder: Path) -> TransientError:
+def _busy(folder: Place) -> TransientError:
     return TransientError(
         "replica_locked",
         f"Another writer has held {folder} for more than {TIMEOUT_SECONDS:g} seconds.",
-        f"It is tried again. If this lasts, end the process that has {folder / LOCK_FILE} open.",
+        f"It is tried again. If this lasts, end the process that has {folder / OURS} open.",
     )

@@ -1,16 +1,22 @@
 """What a table's transaction log says, read without a JVM."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import TransientError
+from cdc_assets.model.secrets import redact
+from cdc_assets.targets.delta import markers
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 LOG_FOLDER = "_delta_log"
+_HINT = "_last_checkpoint"
+_COMMITTED = re.compile(r"\d{20}.*\.(json|parquet)")
 
 Actions = list[dict[str, Any]]
 
@@ -21,78 +27,105 @@ class Head:
     version: int
     step: int | None
     features: tuple[str, ...]
+    properties: dict[str, str]
 
 
-def head(folder: Path, writer: str | None) -> Head | None:
-    """None if nothing was ever committed there."""
-    if not _has_commits(folder / LOG_FOLDER):
+def head(folder: Place, writer: str | None) -> Head | None:
+    """None if no table is there."""
+    if not is_table(folder):
         return None
     try:
         table = _open(folder, None)
         step = None if writer is None else table.transaction_version(writer)
-        features = tuple(table.protocol().writer_features or ())
-        return Head(str(table.metadata().id), table.version(), step, features)
+        features, metadata = tuple(table.protocol().writer_features or ()), table.metadata()
+        return Head(str(metadata.id), table.version(), step, features, metadata.configuration)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise TransientError(
-            "replica_unreadable",
-            f"Could not read the Delta log of {folder}: {cause}",
-            "If it is damaged, remove that folder, and the table is copied again.",
-        ) from error
+        raise unreadable(folder, str(error)) from None
 
 
-def commit_of(folder: Path, writer: str, after: int, through: int) -> int:
+def is_table(folder: Place) -> bool:
+    if (folder / markers.PARTIAL).exists():
+        return False
+    log = folder / LOG_FOLDER
+    if log.local:
+        names = (entry.name for entry in log.local.iterdir()) if log.local.is_dir() else ()
+        return any(map(_COMMITTED.fullmatch, names))
+    # A listing takes a request for each thousand files.
+    if (log / _HINT).exists() or (log / f"{0:020}.json").exists():
+        return True
+    return any(_COMMITTED.fullmatch(file.path) for file in log.files())
+
+
+def last_checkpoint(folder: Place) -> int:
+    """A version whose checkpoint is known to be whole, or -1."""
+    try:
+        return int(json.loads((folder / LOG_FOLDER / _HINT).read() or b"")["version"])
+    except ValueError:
+        return -1
+
+
+def unreadable(folder: Place, cause: str) -> TransientError:
+    cause = redact(cause).strip().partition("\n")[0]
+    first = "Check that the object store answers. " if folder.access else ""
+    return TransientError(
+        "replica_unreadable",
+        f"Could not read the Delta log of {folder}: {cause}",
+        f"{first}If the log is damaged, remove that folder, and the table is copied again.",
+    )
+
+
+def commit_of(folder: Place, writer: str, after: int, through: int) -> int:
     """The writer's last commit in that range, in which others may have committed too."""
-    versions = range(through, after, -1)
-    return next((v for v in versions if _is_by(_actions(folder, v) or [], writer)), through)
+    for version in range(through, after, -1):
+        if (found := actions(folder, version)) is None:
+            break
+        if _is_by(found, writer):
+            return version
+    return through
 
 
-def disturbed(folder: Path, writer: str, since: int, version: int) -> bool:
+def disturbed(folder: Place, writer: str, since: int, version: int) -> bool:
     """Whether others have changed rows or columns after `since`, or may have."""
     return version < since or any(
         _disturbs(folder, writer, later) for later in range(since + 1, version + 1)
     )
 
 
-def _disturbs(folder: Path, writer: str, version: int) -> bool:
-    actions = _actions(folder, version)
-    if actions is None:
+def _disturbs(folder: Place, writer: str, version: int) -> bool:
+    found = actions(folder, version)
+    if found is None:
         return True
-    if _is_by(actions, writer):
+    if _is_by(found, writer):
         return False
-    files = (action[kind] for action in actions for kind in ("add", "remove") if action.get(kind))
+    files = (action[kind] for action in found for kind in ("add", "remove") if action.get(kind))
     if any(file.get("dataChange", True) for file in files):
         return True
-    if not any(action.get("metaData") for action in actions):
+    if not any(action.get("metaData") for action in found):
         return False
     return _columns(folder, version - 1) != _columns(folder, version)
 
 
-def _is_by(actions: Actions, writer: str) -> bool:
-    return any((action.get("txn") or {}).get("appId") == writer for action in actions)
+def _is_by(commit: Actions, writer: str) -> bool:
+    return any((action.get("txn") or {}).get("appId") == writer for action in commit)
 
 
-def _actions(folder: Path, version: int) -> Actions | None:
-    try:
-        lines = (folder / LOG_FOLDER / f"{version:020}.json").read_bytes().splitlines()
-    except FileNotFoundError:
+def actions(folder: Place, version: int) -> Actions | None:
+    if (content := (folder / LOG_FOLDER / f"{version:020}.json").read()) is None:
         return None
-    return [json.loads(line) for line in lines if line.strip()]
+    return [json.loads(line) for line in content.splitlines() if line.strip()]
 
 
-def _columns(folder: Path, version: int) -> list[tuple[str, Any]]:
-    fields = json.loads(_open(folder, version).schema().to_json())["fields"]
+def _columns(folder: Place, version: int) -> list[tuple[str, Any]]:
+    try:
+        fields = json.loads(_open(folder, version).schema().to_json())["fields"]
+    except Exception as error:
+        raise unreadable(folder, str(error)) from None
     return [(field["name"], field["type"]) for field in fields]
 
 
-def _has_commits(log: Path) -> bool:
-    return log.is_dir() and any(
-        entry.name[:20].isdigit() and entry.suffix in (".json", ".parquet")
-        for entry in log.iterdir()
-    )
-
-
-def _open(folder: Path, version: int | None) -> "DeltaTable":
+def _open(folder: Place, version: int | None) -> "DeltaTable":
     from deltalake import DeltaTable
 
-    return DeltaTable(folder.as_uri(), version=version)
+    if folder.access:
+        return DeltaTable(folder.url, version=version, storage_options=folder.access.delta)
+    return DeltaTable(Path(folder.url).as_uri(), version=version)
