@@ -88,5 +88,6 @@ def test_a_difference_is_found_shown_and_repaired_and_fails_no_other_run(shop, e
 
     result = shop.run("shop_verify", config={"ops": {"verify": {"config": {"repair": True}}}})
     assert evaluated(result)["matches_source"]
+    assert values(shop.shown("matches_source"))["before_repair"]["extra"] == 1
     shop.assert_equal()
     assert sensed(shop) == {}

@@ -102,12 +102,15 @@ def test_a_deleted_replicator_is_not_made_anew(shop, cdc):
 @pytest.mark.slow
 def test_a_replicator_that_only_copies_does_so_once_and_then_when_launched(shop):
     shop.configure(copy={"mode": "only"})
+    shop.sql("CREATE TABLE refunds (id int PRIMARY KEY)")
     assert run_what_is_sensed(shop).success
     shop.sql("DELETE FROM orders WHERE id = 1")
     assert "Launch shop_replicate" in shop.tick("shop_changes").skip_message
     assert shop.run().success
     assert shop.tables()["orders"].copies == 2
     shop.assert_equal()
+    assert shop.materialize(ORDERS.replica).success
+    assert [table.copies for table in shop.tables().values()] == [3, 2]
     assert not shop.tick("shop_changes").run_requests
 
 

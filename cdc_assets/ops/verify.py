@@ -6,6 +6,7 @@ from dagster import (
     AssetCheckEvaluation,
     Config,
     JobDefinition,
+    MetadataValue,
     OpExecutionContext,
     in_process_executor,
     job,
@@ -67,13 +68,23 @@ def verified(
         heartbeat(context, "Still comparing."),
         engine_of(replicator, getattr(context.resources, handle.spark_key)) as engine,
     ):
-        found = verify(replicator, engine, repair=repair, tables=tables, label=context.run.run_id)
-    fresh = {(verdict.schema, verdict.table): verdict for verdict in found}
+        verdicts = verify(
+            replicator, engine, repair=repair, tables=tables, label=context.run.run_id
+        )
+    fresh = {(verdict.schema, verdict.table): verdict for verdict in verdicts}
     now, stored = status(replicator, ask_source=False), replicator.store.verdicts()
     findings = []
     for table in now.tables:
         if (verdict := fresh.get((table.schema, table.table))) and table.id in stored:
             finding = matches_source(now, table, stored[table.id], verdict.samples)
+            if found := verdict.found:
+                before = {
+                    "missing": found.missing,
+                    "extra": found.extra,
+                    "different": found.different,
+                }
+                repaired = MetadataValue.json(before | {"samples": found.samples})
+                finding = finding.with_metadata({**finding.metadata, "before_repair": repaired})
             say = context.log.info if finding.passed else context.log.error
             say(f"{table.full_name}: {finding.description}")
             findings.append(finding)

@@ -87,11 +87,15 @@ def _copying(table: TableStatus) -> str:
 
 @contextmanager
 def watching(
-    context: OpExecutionContext, handle: Handle, replicator: Replicator, until: Until
+    context: OpExecutionContext,
+    handle: Handle,
+    replicator: Replicator,
+    until: Until,
+    heal: bool = True,
 ) -> Iterator[Watch]:
     spark = getattr(context.resources, handle.spark_key)
     with relaying(context), engine_of(replicator, spark) as engine:
-        run = Run(replicator, engine, until, label=context.run.run_id)
+        run = Run(replicator, engine, until, label=context.run.run_id, heal=heal)
         try:
             run.start()
             yield Watch(run, context.log)
