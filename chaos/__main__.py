@@ -14,7 +14,7 @@ from chaos.plants import PLANTS
 from chaos.report import Report, as_text
 from chaos.trial import Trial
 
-_DEFAULT_FAULTS = 70
+_DEFAULT_FAULTS = 80
 
 
 def trials(arguments: list[str]) -> tuple[list[Trial], bool]:

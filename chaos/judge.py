@@ -20,8 +20,9 @@ class Judge:
         self.database = database
         self.state = state
         self.checked = 0
+        """Not counting cuts that have no table at all, as those before the first copy."""
         self.lacking = 0
-        """How many of the checked cuts lacked a table."""
+        """How many of those lacked a table."""
         self.commits = dict.fromkeys(bank.BRANCHES, 0)
         """The commit of each branch that the last cut stood at."""
         self._last = 0
@@ -34,8 +35,9 @@ class Judge:
             tables = {name: _read(locations[name], at) for name, at in cut.versions.items()}
             findings += [f"{_title(cut)}: {wrong}" for wrong in self._check(tables, ledger)]
             self._last = cut.number
-            self.checked += 1
-            self.lacking += tables.keys() != bank.COLUMNS.keys()
+            if tables:
+                self.checked += 1
+                self.lacking += tables.keys() != bank.COLUMNS.keys()
         return findings
 
     def compare(self) -> list[str]:

@@ -59,7 +59,7 @@ def rounds(rng: random.Random, only: Sequence[Fault] = ()) -> Iterator[list[Faul
                 faults.append(Fault("python"))
             elif fault.kind == "python":
                 faults += [next(restarts) for _ in range(rng.choice((1, 2)))]
-            faults += [next(outages) for _ in range(rng.choice((2, 3)))]
+            faults += [next(outages) for _ in range(rng.choice((3, 4)))]
             yield [*faults, Fault("rival")] if number % 4 == 1 else faults
 
 

@@ -112,8 +112,11 @@ class Product:
 
 
 def _settings(source_url: str, scratch: Path) -> dict[str, object]:
-    # No JVM lives long enough here to earn back the optimising compiler's work.
-    java = f'-XX:TieredStopAtLevel=1 -XX:-UsePerfData "-Djava.io.tmpdir={scratch}"'
+    # No JVM lives long enough here to earn back the optimising compiler's work. Going without
+    # it shrinks the default code cache to less than Spark fills.
+    java = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+    # A killed JVM leaves its temporary files behind.
+    java += f' -XX:-UsePerfData "-Djava.io.tmpdir={scratch}"'
     replicator = {
         # In the clear, so that the proxy can see rows.
         "source": {"url": source_url, "tls": {"mode": "disable"}},

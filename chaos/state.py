@@ -22,7 +22,7 @@ class State:
         self.file = file
 
     def rows(self, query: str, *values: object) -> list[Row]:
-        """None until the replicator has made its tables."""
+        """Empty until the replicator has made its tables."""
         if not self.file.exists():
             return []
         # A connection that stayed open would spare the replicator SQLite's recovery after a kill.
@@ -43,9 +43,9 @@ class State:
         return cuts[-1] if cuts else None
 
     def replicas(self, column: str) -> dict[str, Any]:
-        """By table, where it is not NULL."""
+        """By table, where it is neither SQL's NULL nor JSON's."""
         query = f"SELECT name, r.{column} FROM replicas r JOIN source_tables USING (table_id)"
-        return {name: value for name, value in self.rows(query) if value is not None}
+        return {name: value for name, value in self.rows(query) if value not in (None, "null")}
 
     def staged_through(self) -> int:
         return self.value("SELECT last_sequence FROM replicators") or 0

@@ -1,0 +1,204 @@
+"""The chaos harness: the product survives it, and a wrong product or replica does not."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+from shutil import rmtree
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from cdc_assets.state import tables
+from cdc_assets.state.database import Database as StateDatabase
+from chaos import bank, processes
+from chaos.copies import Copies
+from chaos.database import Database
+from chaos.judge import Judge
+from chaos.plan import POINTS, rounds
+from chaos.state import State
+from chaos.teller import Teller
+from chaos.workload import Alteration
+from tests.support.judge import read_replica
+from tests.support.sources import database_at
+
+ROOT = Path(__file__).parent.parent
+
+
+def chaos(*arguments):
+    command = [sys.executable, "-m", "chaos", "--json", *map(str, arguments)]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE) as run:
+        try:
+            [trial] = json.loads(run.communicate()[0])["trials"]
+        finally:
+            run.terminate()
+    assert run.returncode == (trial["outcome"] != "passed")
+    return trial
+
+
+def assert_survived(trial, faults):
+    assert (trial["outcome"], trial["findings"]) == ("passed", []), trial
+    assert trial["survived"] == faults
+    assert trial["cuts_checked"] > trial["cuts_lacking_a_table"]
+
+
+def test_a_short_run():
+    trial = chaos("--seed", 1, "--source", "postgres", "--faults", 4)
+    assert_survived(trial, 4)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("source", ["postgres", "mysql", "mariadb"])
+def test_a_run_with_every_kind_of_fault_and_every_crash_point(source):
+    trial = chaos("--seed", 2, "--source", source, "--faults", 100)
+    assert_survived(trial, 100)
+    assert {f"python@{point}" for point in POINTS} | {"freeze@before_write"} <= set(trial["hits"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("plant", "source", "fault", "words"),
+    [
+        ("early-ack", "postgres", "python@after_read", "Nothing explains a copy of accounts"),
+        ("early-offset", "mysql", "python@after_read", "no commit left branch"),
+        ("torn-cut", "postgres", "jvm@after_merge", "at different commits"),
+    ],
+)
+def test_a_planted_bug_is_caught(plant, source, fault, words):
+    trial = chaos("--seed", 1, "--source", source, "--plant", plant, "--only", fault)
+    assert words in " ".join(trial["findings"]), trial
+    rmtree(trial["folder"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_twelve_rounds_hold_every_kind_and_every_crash_point(seed):
+    faults = [fault for round_ in islice(rounds(random.Random(seed)), 12) for fault in round_]
+    kinds = {"python", "jvm", "database", "connection", "freeze", "rival"}
+    assert {fault.kind for fault in faults} == kinds
+    for victim in ("python", "database"):
+        assert {fault.point for fault in faults if fault.kind == victim} == {None, *POINTS}
+
+
+def test_the_judge_imports_nothing_of_the_product():
+    code = "import sys, chaos.judge, chaos.copies; sys.exit('cdc_assets' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_only_live_processes_are_found():
+    with subprocess.Popen(["sleep", "300"], start_new_session=True) as child:
+        try:
+            assert [p.name for p in processes.running() if p.session == child.pid] == ["sleep"]
+        finally:
+            processes.kill([child.pid])
+        assert child.pid not in [process.pid for process in processes.running()]
+
+
+class Forger:
+    """Writes replicas and state by hand. Version N of each table is right after N transactions."""
+
+    def __init__(self, database, folder):
+        self.database, self.folder, self.cuts = database, folder, 0
+        self.store = StateDatabase(folder)
+        for name in bank.COLUMNS:
+            table = {"table_id": name, "schema_name": "public", "name": name}
+            self.insert(tables.source_tables, **table, standing="selected")
+            self.insert(tables.replicas, table_id=name, location=str(folder / name), copies=1)
+        teller = Teller(database, 1, random.Random(1))
+        with database.session() as sql:
+            for number in range(3):
+                while teller.committed < number:
+                    teller.transact(sql)
+                for name in bank.COLUMNS:
+                    columns, rows = sql.columns(name), sql(f"SELECT * FROM {name}")
+                    self.write(name, [dict(zip(columns, row, strict=True)) for row in rows])
+        self.state = State(folder / "state.db")
+        self.judge = Judge(database, self.state)
+
+    def insert(self, table, **values):
+        scope = {name: "bank" for name in ("replicator", "target") if name in table.c}
+        with self.store.write() as connection:
+            connection.execute(table.insert().values(scope | values))
+
+    def write(self, name, rows):
+        write_deltalake(self.folder / name, pa.Table.from_pylist(rows), mode="overwrite")
+
+    def doctor(self, name, change):
+        rows = read_replica(self.folder / name).to_pylist()
+        self.write(name, change(rows))
+
+    def cut(self, **versions):
+        self.cuts += 1
+        self.insert(tables.cuts, number=self.cuts, source_offset="", source_time=0)
+        for name, version in versions.items():
+            self.insert(tables.cut_entries, table_id=name, cut=self.cuts, version=version)
+        return " ".join(self.judge.check_cuts())
+
+
+@pytest.fixture
+def forger(postgres, tmp_path):
+    database = Database("postgres", postgres.port)
+    bank.open_bank(database, random.Random(1))
+    try:
+        yield Forger(database, tmp_path)
+    finally:
+        database_at(postgres.url()).drop(database.name)
+
+
+def test_the_judge_tells_right_cuts_from_torn_and_backward_ones(forger):
+    assert not forger.cut(accounts=1, vaults=1, entries=1)
+    assert not forger.cut(accounts=2, vaults=2, entries=None)
+    assert "at different commits" in forger.cut(entries=1)
+    assert "went back" in forger.cut(accounts=0, vaults=0, entries=0)
+    assert not forger.cut(accounts=2, vaults=2, entries=2)
+    assert (forger.judge.checked, forger.judge.lacking) == (5, 1)
+    assert not forger.judge.compare()
+
+    with forger.database.session() as sql:
+        sql("ALTER TABLE vaults ADD a int")
+    assert "vaults ends with columns" in forger.judge.compare()[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "change"),
+    [
+        ("entries", lambda rows: [*rows, rows[0]]),
+        ("accounts", lambda rows: rows[1:]),
+        ("vaults", lambda rows: [rows[0] | {"deed": None}, *rows[1:]]),
+    ],
+    ids=["doubled", "lost", "emptied"],
+)
+def test_the_judge_fails_a_doctored_replica(forger, table, change):
+    forger.doctor(table, change)
+    assert f"as it is in {table}" in forger.cut(**dict.fromkeys(bank.COLUMNS, 2) | {table: 3})
+    assert [finding.split()[0] for finding in forger.judge.compare()] == [table]
+
+
+def test_a_copy_needs_a_request_or_recent_ddl_on_its_table(forger):
+    now = time.time()
+    alterations = [Alteration("vaults", now - 2, now - 1), Alteration("entries", 0, 1)]
+    copies = Copies(forger.state, alterations)
+    batch = {"source_offset": "", "source_time": now, "staged_at": now, "changes": 1}
+    forger.insert(tables.batches, last_sequence=5, **batch)
+    for name in bank.COLUMNS:
+        step = {"number": 1, "kind": "copy", "after": 5, "began_at": now, "version": 0}
+        forger.insert(tables.steps, table_id=name, **step)
+        forger.insert(tables.table_events, table_id=name, sequence=1, kind="doubt", time=now)
+
+    def suspects():
+        return Counter(finding.split()[5].rstrip(":") for finding in copies.unexplained())
+
+    assert not suspects()
+    with forger.store.write() as connection:
+        connection.execute(tables.replicas.update().values(copies=2))
+    copies.excused["entries"] += 1
+    assert suspects() == {"accounts": 1, "vaults": 1}
+
+    for name in bank.COLUMNS:
+        forger.insert(tables.table_events, table_id=name, sequence=6, kind="doubt", time=now)
+    assert suspects() == {"accounts": 1, "entries": 1}
