@@ -11,7 +11,7 @@ from cdc_assets.state.lease import is_live
 
 
 def approve(config: Path | None, name: str, names: Sequence[str], as_json: bool) -> int:
-    store = Project.load(config).replicator(name).store
+    store = Project.load(config, connect=False).replicator(name).store
     view = store.view()
     tables = {table.table_id: table for table in named_tables(name, view.selected, names)}
     # Only those that are shown here: one that comes meanwhile waits for its own approval.

@@ -25,7 +25,7 @@ def cuts(config: Path | None, name: str, limit: int | None, as_json: bool) -> in
     # Read first, so that nothing is printed if the state store cannot be reached.
     first = next(pages, [])
     if as_json:
-        _print_json(name, chain(first, chain.from_iterable(pages)))
+        _print_json(name, chain([first], pages))
     elif first:
         _print_table(chain([first], pages))
         if limit is None and len(first) == _SHOWN:
@@ -47,10 +47,11 @@ def _described(cut: Cut) -> Json:
     }
 
 
-def _print_json(name: str, found: Iterable[Cut]) -> None:
+def _print_json(name: str, pages: Iterable[list[Cut]]) -> None:
     print(f'{{"replicators": [{{"name": {json.dumps(name)}, "cuts": [', end="")
-    for index, cut in enumerate(found):
-        print(f"{',' if index else ''}\n  {json.dumps(_described(cut))}", end="")
+    for index, page in enumerate(pages):
+        lines = ",".join(f"\n  {json.dumps(_described(cut))}" for cut in page)
+        print(f"{',' if index else ''}{lines}", end="")
     print("\n]}]}", flush=True)
 
 

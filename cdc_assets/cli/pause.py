@@ -10,7 +10,7 @@ from cdc_assets.state.lease import is_live
 
 
 def pause(config: Path | None, names: Sequence[str] | None, as_json: bool) -> int:
-    replicators = Project.load(config).replicators(names)
+    replicators = Project.load(config, connect=False).replicators(names)
     # All at once, since the wait for one writer may be long.
     for replicator in replicators:
         replicator.store.set_paused(True)
@@ -22,7 +22,7 @@ def pause(config: Path | None, names: Sequence[str] | None, as_json: bool) -> in
 
 
 def resume(config: Path | None, names: Sequence[str] | None, as_json: bool) -> int:
-    replicators = Project.load(config).replicators(names)
+    replicators = Project.load(config, connect=False).replicators(names)
     for replicator in replicators:
         replicator.store.set_paused(False)
     _report(replicators, as_json, paused=False)

@@ -167,7 +167,8 @@ def _cuts(store: Store, query: Select[Any]) -> list[Cut]:
     with store.database.read() as connection:
         rows = sorted(connection.execute(query), key=lambda row: row.number)
         changes = _changes(store, connection, rows[0].number, rows[-1].number) if rows else []
-    found, entries = [], {}
+    found = []
+    entries: dict[str, CutEntry] = {}
     for row in rows:
         while changes and changes[-1][0] <= row.number:
             _, table_id, name, version = changes.pop()

@@ -110,8 +110,13 @@ def _written(replicator: Replicator, record: ReplicaRecord) -> list[str]:
             if error.problem.code != "replica_unreadable" or record.version is None:
                 raise
             written = None
-        was_here = record.version is not None and location == record.location
-        if (written and written.step) or (was_here and not (written and written.step is None)):
+        if written:
+            is_ours = bool(written.step)
+        else:
+            # Its first write, too, may have been cut short and left files.
+            begun = record.version is not None or replicator.store.open_steps(record.table_id)
+            is_ours = bool(begun) and location == record.location
+        if is_ours:
             found.append(location)
     return found
 
