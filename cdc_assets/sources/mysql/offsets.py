@@ -9,6 +9,8 @@ from cdc_assets.sources.mysql.binlogs import file_number, log_end
 from cdc_assets.sources.mysql.connection import Connection, is_mariadb, one
 from cdc_assets.sources.mysql.gtids import Gtids, MariaDbGtids, MySqlGtids, executed
 
+ASKED = " asked"
+"""Ends an offset that a user has named in the present log. Its GTIDs are not known."""
 _LOGLESS = "no log; tables as of "
 
 
@@ -22,7 +24,7 @@ class Position:
 
     @classmethod
     def parse(cls, offset: Offset) -> Self:
-        rest, has_gtids, gtids = offset.partition(" gtids=")
+        rest, has_gtids, gtids = offset.removesuffix(ASKED).partition(" gtids=")
         rest, _, server = rest.rpartition(" server=")
         file, _, position = rest.rpartition(":")
         if not file:
@@ -80,4 +82,6 @@ def has_reached(offset: Offset, goal: Offset) -> bool:
     """An offset from before `copy.mode` was changed has reached nothing since."""
     if is_logless(offset) or is_logless(goal):
         return is_logless(offset) and is_logless(goal) and offset >= goal
-    return Position.parse(offset).has_reached(Position.parse(goal))
+    at, wanted = Position.parse(offset), Position.parse(goal)
+    # Any other server's log was read before the present one.
+    return at.has_reached(wanted) or (offset.endswith(ASKED) and at.server != wanted.server)

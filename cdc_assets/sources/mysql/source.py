@@ -95,7 +95,7 @@ class MySqlSource:
             )
         place = until.parse_place(position)
         with self._server.session() as connection:
-            return str(until.goal_at(connection, place))
+            return until.goal_at(connection, place)
 
     def probe(self, bookmark: Bookmark) -> Probe:
         with self._server.session(_PROBE_SECONDS) as connection:

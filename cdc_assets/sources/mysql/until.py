@@ -4,9 +4,10 @@ import re
 from typing import NamedTuple
 
 from cdc_assets.model.errors import ConfigError
+from cdc_assets.model.events import Offset
 from cdc_assets.sources.mysql.binlogs import file_number, log_files, status_statement
 from cdc_assets.sources.mysql.connection import Connection
-from cdc_assets.sources.mysql.offsets import Position
+from cdc_assets.sources.mysql.offsets import ASKED, Position
 
 _PLACE = re.compile(r"(.+\.[0-9]{1,10}):([0-9]{1,20})(\+)?(?: server=(\S+)(?: gtids=\S*)?)?")
 _GTIDS = re.compile(r"[0-9a-fA-F-]{36}:|[0-9]+-[0-9]+-[0-9]+")
@@ -29,7 +30,7 @@ def commit_position(file: str, start: int) -> str:
 
 
 def parse_place(text: str) -> Place:
-    if found := _PLACE.fullmatch(text.strip()):
+    if found := _PLACE.fullmatch(text.strip().removesuffix(ASKED)):
         return Place(found[1], int(found[2]), bool(found[3]), found[4])
     is_gtids = _GTIDS.match(text.strip())
     raise _bad(
@@ -47,8 +48,7 @@ def is_within(commit: str, position: str) -> bool:
     return (file_number(start.file), start.position) < reach
 
 
-def goal_at(connection: Connection, place: Place) -> Position:
-    """The log's end, which unlike a bare place still means something after a failover."""
+def goal_at(connection: Connection, place: Place) -> Offset:
     end, sizes = Position.end_of_log(connection), dict(log_files(connection))
     named, now = f"{place.file}:{place.position}", f"{end.file}:{end.position}"
     remedy = f"Give a position up to {now}, which is what {status_statement(connection)} says now."
@@ -60,7 +60,7 @@ def goal_at(connection: Connection, place: Place) -> Position:
         raise _bad(f"{named} lies beyond the end of the log.", remedy)
     if reach > sizes.get(place.file, reach):
         raise _bad(f"{named} lies beyond the end of that file.", remedy)
-    return end
+    return f"{Position(place.file, reach, end.server, None)}{ASKED}"
 
 
 def _bad(message: str, remedy: str) -> ConfigError:
