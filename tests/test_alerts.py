@@ -105,7 +105,7 @@ def test_what_only_the_source_knows_stands_until_it_is_asked_again(lab, receiver
     assert receiver.told[2:] == [("lag", "cleared", "public.t"), ("retained_log", "cleared", None)]
 
 
-@pytest.mark.parametrize("code", [500, 302])
+@pytest.mark.parametrize("code", [500, pytest.param(302, marks=pytest.mark.slow)])
 def test_failed_delivery_is_repeated_in_order(lab, receiver, caplog, code):
     record_first_copy(lab, "t", ago=0)
     watch(lab, receiver)
@@ -135,7 +135,7 @@ def test_silent_receiver_holds_nothing_up_and_is_told_once(lab, receiver, monkey
     assert len(receiver.requests) == 1
 
 
-@pytest.mark.parametrize("in_postgres", [False, True])
+@pytest.mark.parametrize("in_postgres", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_rivals_tell_a_condition_once(lab, receiver, postgres, monkeypatch, in_postgres):
     with new_database(postgres) as state:
         watch(lab, receiver)
@@ -156,15 +156,18 @@ def test_rivals_tell_a_condition_once(lab, receiver, postgres, monkeypatch, in_p
         assert receiver.told == [("failing", "raised", None)]
 
 
-def test_outage_of_the_state_store_is_told_without_it(lab, receiver):
+def test_outage_of_the_state_store_is_told_without_it(lab, receiver, monkeypatch):
     watch(lab, receiver)
     configure(lab, state=str(lab.folder / "broken"))
     broken = lab.folder / "broken" / "state.db"
     broken.parent.mkdir()
     broken.write_text("not a database\n" * 100)
     notify(lab.replicator)
-    for _ in range(2):
-        notify_failure(lab.replicator, PROBLEM)
+    assert not receiver.told
+    monkeypatch.setattr(alerts, "OUTAGE_SECONDS", 0)
+    notify(lab.replicator)
+    assert receiver.alerts[0]["code"] == "state_store"
+    notify_failure(lab.replicator, PROBLEM)
     assert receiver.told == [("failing", "raised", None)]
     broken.unlink()
     configure(lab)

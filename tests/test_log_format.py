@@ -63,3 +63,12 @@ def test_sync_logs_its_start_and_what_failed(lab, cdc):
     written = lines(result.stderr)
     assert written[0]["message"] == "lab: started."
     assert any("public.scratch" in line["message"] for line in written if "remedy" in line)
+
+
+@pytest.mark.slow
+def test_verbose_sync_with_spark_writes_only_json(lab):
+    lab.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    command = ["-m", "cdc_assets.cli", "sync", "-v", "--log-format", "json", "--config", lab.config]
+    ended = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert {line["logger"] for line in lines(ended.stderr)} >= {"stderr", "cdc_assets.cli"}

@@ -156,6 +156,7 @@ def test_outages_pass_and_a_wrong_password_does_not(opened, monkeypatch):
         assert store.view().replicator.paused
 
 
+@pytest.mark.slow
 def test_state_in_the_sources_cluster_lets_a_run_end_when_idle(lab, postgres):
     with new_database(postgres) as state:
         configure(lab, state=state)
@@ -179,7 +180,11 @@ def test_replicates_with_its_state_in_postgres(lab, postgres, cdc):
         lab.sql("UPDATE t SET v = 'new' WHERE id = 1; DELETE FROM t WHERE id = 2")
         lab.sync()
         lab.assert_equal()
-        for command in (["verify"], ["maintain"], ["cuts", "lab"], ["status", "--check"]):
+        first_cut = lab.store.cut(1).sequence
+        for command in (
+            *(["verify"], ["maintain"], ["cuts", "lab"], ["rewind", "lab", "--to", first_cut]),
+            *(["status", "--check"], ["resume"], ["sync"], ["verify"], ["delete", "lab", "--yes"]),
+        ):
             result = cdc(*command, config=lab.config)
             assert result.exit_code == 0, result
         assert not list(lab.folder.rglob("state.db"))

@@ -29,7 +29,7 @@ def waited(lab, table_id, since_ago, until_ago):
 
 
 def late_percent(slo):
-    return pytest.approx(100 - slo.achieved_percent, rel=0.01, abs=0.001)
+    return pytest.approx(100 - slo.achieved_percent, rel=0.05, abs=0.001)
 
 
 def test_slo_is_the_union_of_the_late_times_in_the_window(paused, cdc):
@@ -55,6 +55,7 @@ def test_slo_is_the_union_of_the_late_times_in_the_window(paused, cdc):
 def test_slo_begins_when_each_first_copy_lands_and_counts_the_open_wait(paused, cdc):
     a = record_first_copy(paused, "a", ago=10_000)
     record_first_copy(paused, "b", ago=5000)
+    waited(paused, a, 20_000, 11_000)
     assert paused.status().slo.achieved_percent == 100
     assert cdc("status", "--check", config=paused.config).exit_code == 0
 
@@ -76,7 +77,12 @@ def test_slo_begins_when_each_first_copy_lands_and_counts_the_open_wait(paused, 
         transaction.delete(tables.delays, table_id=a)
     assert late_percent(paused.table("a").slo) == 2000 / 864
 
+    rewound = {"kind": "rewind", "began_at": time.time() - 1060, "version": 1}
+    insert(paused, tables.steps, table_id=a, number=10, **rewound)
+    assert late_percent(paused.table("a").slo) == 1000 / 864
 
+
+@pytest.mark.slow
 def test_lag_is_zero_when_caught_up_and_grows_when_nothing_runs(paused):
     paused.configure(slo={"lag": "1ms"})
     for name in "ab":

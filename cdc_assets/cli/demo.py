@@ -11,11 +11,11 @@ from pathlib import Path
 import yaml
 
 from cdc_assets.cli.progress import run_all
-from cdc_assets.cli.render import print_verdicts
 from cdc_assets.cli.shop import Shoppers, stock
 from cdc_assets.cli.signals import Interrupted, interruptible
 from cdc_assets.cli.terminal import note
 from cdc_assets.cli.up_stack import Stack, choose_port
+from cdc_assets.cli.verdicts import print_verdicts
 from cdc_assets.machine.java import ensure_java
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.errors import CdcError

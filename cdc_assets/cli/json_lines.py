@@ -63,7 +63,7 @@ def json_stderr(*, children: bool = False) -> Iterator[None]:
             _streams.append(sys.stderr)
             stack.callback(_streams.pop)
             stray = _Stray()
-            stack.enter_context(redirect_stderr(stray))  # type: ignore[type-var]
+            stack.enter_context(redirect_stderr(stray))
             stack.callback(stray.write, "\n")
         if children and _streams[-1] is sys.__stderr__:
             _take_over_the_descriptor()

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from cdc_assets.cli.terminal import aligned, problem_text, show, text, warning_text
-from cdc_assets.cli.units import counted
+from cdc_assets.cli.terminal import problem_text, show, text, warning_text
 
 if TYPE_CHECKING:
     from cdc_assets.replicator.status import TableStatus
-    from cdc_assets.replicator.verify import Verdict
 
 NO_TABLES = "No table is selected. Check the source's URL, `tables.include` and `tables.exclude`."
 
@@ -44,44 +42,3 @@ def print_remarks(tables: Sequence["TableStatus"], name: str | None = None) -> N
             show(problem_text(table.error, table.full_name), indent=2)
         for warning in table.warnings:
             show(warning_text(warning, table.full_name), indent=2)
-
-
-def print_verdicts(name: str, verdicts: Sequence["Verdict"]) -> None:
-    show(text(name, "bold"), ": ", _conclusion(verdicts))
-    rows = [(f"{verdict.schema}.{verdict.table}", *_finding(verdict)) for verdict in verdicts]
-    for line, verdict in zip(aligned(rows), verdicts, strict=True):
-        show(line, indent=2)
-        if verdict.error:
-            show(problem_text(verdict.error), indent=4)
-        for sample in verdict.samples:
-            key = ", ".join(
-                f"{column}={'NULL' if value is None else value}"
-                for column, value in sample["key"].items()
-            )
-            show(f"{sample['kind']:<9}  {key}", indent=4)
-
-
-def _conclusion(verdicts: Sequence["Verdict"]) -> Text:
-    if not verdicts:
-        return text(NO_TABLES, "yellow")
-    equal = sum(verdict.equal for verdict in verdicts)
-    unchecked = sum(verdict.error is not None for verdict in verdicts)
-    tables = counted(len(verdicts), "table")
-    if equal == len(verdicts):
-        return text(f"{tables} equal to the source", "green")
-    differing = len(verdicts) - equal - unchecked
-    counts = {"equal": equal, "different": differing, "not checked": unchecked}
-    found = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return text(f"{tables}: {found}", "red")
-
-
-def _finding(verdict: "Verdict") -> tuple[Text, str]:
-    if verdict.error:
-        return text("could not check", "yellow"), ""
-    rows = counted(verdict.rows, "row")
-    if verdict.equal:
-        return text("equal", "green"), rows
-    counts = (
-        f"{verdict.missing:,} missing, {verdict.extra:,} extra, {verdict.different:,} different"
-    )
-    return text("differs", "red"), f"{rows} in the source; {counts}"

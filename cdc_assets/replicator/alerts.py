@@ -24,7 +24,10 @@ WAIT_SECONDS = 3.0
 """For the source, and again for the receiver. What takes longer goes on in the background."""
 ASK_SECONDS = 10.0
 
-_REPEAT_SECONDS = 900.0
+OUTAGE_SECONDS = 10.0
+"""A shorter failure of the state store is told only if it ends a run."""
+
+_REPEAT_SECONDS = 3600.0
 
 
 @dataclass
@@ -34,6 +37,7 @@ class _Memory:
     lock: threading.Lock = field(default_factory=threading.Lock)
     threads: dict[str, threading.Thread] = field(default_factory=dict)
     asked_at: float = -math.inf
+    failing_since: float | None = None
     failure_told_at: float = -math.inf
     outage: rules.Alert | None = None
     """The alert that told of the state store's failure, until that is over."""
@@ -92,7 +96,14 @@ def _quietly(work: Callable[[], None]) -> None:
 
 def _notify(replicator: Replicator, webhook: SecretStr) -> None:
     memory, outbox = _memory(replicator), Outbox(replicator.store)
-    _judge(replicator, outbox, memory, ask=True)
+    try:
+        _judge(replicator, outbox, memory, ask=True)
+    except CdcError as error:
+        memory.failing_since = memory.failing_since or time.monotonic()
+        if time.monotonic() - memory.failing_since >= OUTAGE_SECONDS:
+            notify_failure(replicator, error.problem)
+        raise
+    memory.failing_since = None
     deadline = time.monotonic() + WAIT_SECONDS
     while outbox.told().unsent and (left := deadline - time.monotonic()) > 0:
         thread, is_new = memory.start("alerts-send", partial(_send, outbox, webhook))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, func, select
+from sqlalchemy import Connection, Select, func, select
 
 from cdc_assets.model.config import ReplicatorConfig, SloConfig
 from cdc_assets.state import tables as t
@@ -36,16 +36,19 @@ def measure(
     """
     goal = config.slo
     starts: dict[str, float] = {}
-    waits: dict[str, list[Span]] = {
-        table_id: [] if since is None else [(since, now)] for table_id, since in waiting.items()
-    }
+    waits: dict[str, list[Span]] = {table_id: [] for table_id in waiting}
     if waiting:
         with store.database.read() as connection:
-            first = _first_landings(store, connection, now - config.retention)
+            first = _beginnings(store, connection, now - config.retention)
             starts = {id_: max(at, now - goal.window) for id_, at in first.items() if id_ in waits}
             for row in connection.execute(_long_waits(store, goal, now)):
                 if row.table_id in waits:
                     waits[row.table_id].append((row.since, row.until))
+            for table_id, since in waiting.items():
+                if since is not None and since + goal.lag < now:
+                    # What a rewind has undone was on time until then.
+                    since = max(since, _rewound_at(store, connection, table_id))
+                    waits[table_id].append((since, now))
     late = {
         id_: [(max(since + goal.lag, start), min(until, now)) for since, until in waits[id_]]
         for id_, start in starts.items()
@@ -82,28 +85,32 @@ def _long_waits(store: Store, goal: SloConfig, now: float) -> Select[Any]:
     )
 
 
-def _first_landings(store: Store, connection: Connection, pruned_before: float) -> dict[str, float]:
-    """When each replica came to be. Until then it has no lag that a reader could suffer."""
+def _of_steps(store: Store, value: Any, **where: Any) -> Select[Any]:
+    """For each row of `replicas` in the query around it."""
+    return select(value).where(*store.ours(t.steps, table_id=t.replicas.c.table_id, **where))
 
-    def of_replica(table: Table, value: Any) -> Select[Any]:
-        return select(value).where(*store.ours(table, table_id=t.replicas.c.table_id))
 
-    steps = t.steps.c
-    landed = of_replica(t.steps, steps.began_at).where(steps.version.is_not(None))
-    landed = landed.order_by(steps.number).limit(1)
+def _beginnings(store: Store, connection: Connection, pruned_before: float) -> dict[str, float]:
+    """When each replica was first written. Until then it has no lag that a reader could suffer."""
+    steps, replicas = t.steps.c, t.replicas.c
+    landed = _of_steps(store, steps.began_at).where(steps.version.is_not(None))
+    delays = select(func.min(t.delays.c.until))
     query = select(
-        t.replicas.c.table_id,
-        of_replica(t.steps, func.min(steps.number)).scalar_subquery(),
-        landed.scalar_subquery(),
-        landed.offset(1).scalar_subquery(),
-        of_replica(t.delays, func.min(t.delays.c.until)).scalar_subquery(),
-    ).where(*store.ours(t.replicas), t.replicas.c.version.is_not(None))
-    found = {}
-    for table_id, number, first, second, ended in connection.execute(query):
-        if number != 1 or first is None:
-            # Its first step has been pruned, and so is older than all that is left.
-            found[table_id] = min(filter(None, (first, ended, pruned_before)))
-        else:
-            # The oldest wait is the first step's own only if it ended before the second began.
-            found[table_id] = ended if ended and ended <= (second or math.inf) else first
-    return found
+        replicas.table_id,
+        _of_steps(store, func.min(steps.number)).scalar_subquery(),
+        landed.order_by(steps.number).limit(1).scalar_subquery(),
+        delays.where(*store.ours(t.delays, table_id=replicas.table_id)).scalar_subquery(),
+    ).where(*store.ours(t.replicas), replicas.version.is_not(None))
+    return {
+        # A first step that has been pruned is older than all that is left.
+        table_id: began
+        if number == 1 and began
+        else min(filter(None, (began, ended, pruned_before)))
+        for table_id, number, began, ended in connection.execute(query)
+    }
+
+
+def _rewound_at(store: Store, connection: Connection, table_id: str) -> float:
+    query = select(func.max(t.steps.c.began_at))
+    rewinds = store.ours(t.steps, table_id=table_id, kind="rewind")
+    return float(connection.scalar(query.where(*rewinds)) or 0)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import Problem
-from cdc_assets.replicator import assess
+from cdc_assets.replicator import assess, holds
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.slo import Slo, measure
 from cdc_assets.replicator.unread import Unread, unread
@@ -130,7 +130,7 @@ def status_with(replicator: Replicator, view: View, answer: Unread | None) -> St
         source=source,
         tables=tables,
         slo=slo,
-        warnings=getattr(assess, "warnings", lambda _: [])(replicator),
+        warnings=assess.warnings(replicator),
     )
 
 
@@ -143,11 +143,8 @@ def has_work(replicator: Replicator) -> bool:
         return True
     if view.replicator.paused:
         return False
-    if view.holds:
-        from cdc_assets.replicator.holds import lapsed
-
-        if lapsed(replicator.config, view):
-            return True
+    if holds.lapsed(replicator.config, view):
+        return True
     cut = replicator.store.cut()
     return (cut.sequence if cut else 0) < view.replicator.last_sequence or any(
         view.wants_copy(table) or view.is_behind(table) or view.replicas[table.table_id].error

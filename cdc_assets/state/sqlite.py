@@ -78,7 +78,7 @@ class Sqlite:
     def _explain(self, error: DatabaseError) -> CdcError:
         if getattr(error.orig, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY:
             return TransientError(
-                "state_locked",
+                "state_store",
                 f"The state store {self.file} is locked: another process has stopped or hangs "
                 "in the middle of a write, and SQLite cannot take its lock away.",
                 "Let that process go on, or end it; `fuser` on the file names it. With `state` "

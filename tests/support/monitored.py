@@ -25,14 +25,13 @@ def insert(lab, table, **values):
 
 
 def record_first_copy(lab, name, ago):
-    """As if a copy that took 100 seconds had landed that long ago, and held all that is staged."""
+    """As if a copy had landed that long ago, and held all that is staged."""
     table_id, at, view = lab.table(name).id, time.time() - ago, lab.store.view()
     last, version = view.replicator.last_sequence, view.tables[table_id].schema_version
     ours = {"table_id": table_id, "version": 0, "schema_version": version}
     applied = {"latest_applied": last, "copied_after": last, "copies": 1, "step": 1}
     insert(lab, tables.replicas, location="nowhere", **applied, **ours)
-    insert(lab, tables.steps, number=1, kind="copy", began_at=at - 50, **ours)
-    insert(lab, tables.delays, table_id=table_id, since=at - 100, until=at)
+    insert(lab, tables.steps, number=1, kind="copy", began_at=at, **ours)
     return table_id
 
 
