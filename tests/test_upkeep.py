@@ -117,15 +117,15 @@ def test_an_idle_table_is_freed_in_the_end_and_then_costs_no_spark(lab):
     table, files = lab.table("t"), data_files(lab, "t")
     before = lab.store.cut()
     assert upkeep(lab)["tables_compacted"] == 1
-    assert lab.store.cut().number == before.number
+    assert lab.store.cut().entries[table.id].version > before.entries[table.id].version
     assert read_replica(table.location, before.entries[table.id].version).num_rows == 3
     assert set(files) < set(data_files(lab, "t"))
 
     lab.configure(retention=AT_ONCE)
     assert upkeep(lab)["tables_vacuumed"] == 1
     assert len(data_files(lab, "t")) == 1
-    [cut] = cuts(lab)
-    assert read_replica(table.location, cut.entries[table.id].version).num_rows == 3
+    versions = {cut.entries[table.id].version for cut in cuts(lab)}
+    assert [read_replica(table.location, version).num_rows for version in versions] == [3]
 
     unused = Engine(SparkConfig(), None)
     upkeep(lab, unused)

@@ -70,7 +70,8 @@ class _Upkeep:
         for table in needs.view.selected:
             if (version := oldest.get(table.table_id)) is not None:
                 with self._alone(table.full_name):
-                    self._tend(table, version, horizon)
+                    for done in tend(self.writer, table.table_id, version, horizon):
+                        self.counts[f"tables_{done}"] += 1
         self.counts["cuts_removed"] = self.pruner.removed["cuts"]
         self.counts["state_rows_removed"] = self.pruner.removed.total()
         return self.counts | {"errors": self.errors}
@@ -134,16 +135,6 @@ class _Upkeep:
                 self.counts["replicas_removed"] += 1
             note(self.writer.lease, table_id, None)
             self.pruner.forget(table_id)
-
-    def _tend(self, table: TableRecord, oldest: int, horizon: float) -> None:
-        view = self.store.view()
-        record = view.replicas[table.table_id]
-        # A pause promises that nothing writes to the target, and a doubt is left to be looked at.
-        if view.replicator.paused or record.doubt or view.holding(table):
-            return
-        if self.writer.placement.is_placed(view, table):
-            for done in tend(self.writer, record, oldest, horizon):
-                self.counts[f"tables_{done}"] += 1
 
     @contextmanager
     def _alone(self, subject: str) -> Iterator[None]:

@@ -35,10 +35,9 @@ def note(lease: Lease, table_id: str, notes: Tended | None) -> None:
 
 
 def adopt(lease: Lease, table_id: str, old: int, new: int, notes: Tended) -> None:
-    """Name version `new` wherever `old` is named. Both must hold the same rows."""
+    """Have the cuts name version `new` in place of `old`. Both must hold the same rows."""
     with lease.transaction() as transaction:
-        for table in (t.replicas, t.steps, t.cut_entries):
-            transaction.update(table, {"table_id": table_id, "version": old}, version=new)
+        transaction.update(t.cut_entries, {"table_id": table_id, "version": old}, version=new)
         _note(transaction, table_id, notes)
 
 
