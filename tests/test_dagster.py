@@ -203,6 +203,7 @@ def test_materializing_catches_up_or_copies_again(shop):
     shop.sql("INSERT INTO orders VALUES (6, 6)")
     assert list(materialized(shop.materialize(ORDERS.replica))) == [ORDERS.replica]
     assert copies() == (1, 1)
+    assert not shop.store.verdicts()
     shop.assert_equal()
 
     everything = [ORDERS.snapshot, ORDERS.replica, odd.snapshot, odd.replica]

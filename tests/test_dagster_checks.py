@@ -1,11 +1,17 @@
 """The checks of a replica: in runs, by themselves, and from the sensor."""
 
+import json
+from contextlib import closing
+from types import SimpleNamespace
+
 import dagster as dg
 import pytest
 
+from cdc_assets.replicator import alerts
 from cdc_assets.replicator.verify import verify
 from cdc_assets.sensors import lookout
 from tests.support.dagster_shop import ORDERS, failure, values
+from tests.support.monitored import Receiver, record_first_copy
 from tests.support.patience import eventually
 
 pytest_plugins = ["tests.support.dagster_fixtures"]
@@ -48,19 +54,31 @@ def test_a_tick_reports_only_so_much_and_the_next_goes_on(shop, eager, monkeypat
     assert [len(sensed(shop)) for _ in range(3)] == [1, 1, 0]
 
 
-def test_lag_turns_red_while_nothing_runs_and_materializing_verifies_nothing(shop, eager):
-    shop.configure(slo={"lag": "1s", "percent": 100})
+def test_lag_turns_red_and_is_alerted_while_nothing_runs(shop, eager, monkeypatch):
+    monkeypatch.setattr(alerts, "ASK_SECONDS", 0)
+    shop.configure(slo={"lag": "500ms", "percent": 100})
+    shop.stage()
+    record_first_copy(SimpleNamespace(store=shop.store, table=shop.tables().get), "orders", 60)
+    with closing(Receiver()) as receiver:
+        settings = json.loads(shop.config.read_text()) | {"alerts": {"webhook": receiver.url}}
+        shop.config.write_text(json.dumps(settings))
+        eventually(lambda: sensed(shop).get("lag_slo"), "the check passes")
+
+        shop.sql("DELETE FROM orders WHERE id = 1")
+        eventually(lambda: sensed(shop) == {"lag_slo": False}, "the check fails")
+        assert shop.tables()["orders"].backlog == 0
+        assert values(shop.shown("lag_slo"))["lag_seconds"] > 0.5
+        assert sensed(shop) == {}
+        assert ("lag", "raised") in [told[:2] for told in receiver.told]
+
+
+@pytest.mark.slow
+def test_materializing_runs_the_cheap_checks_and_verifies_nothing(shop):
     shop.sql("INSERT INTO orders VALUES (6, 'NaN')")
     shop.stage()
     result = shop.materialize(ORDERS.replica)
     assert evaluated(result) == {"lag_slo": True, "no_rescued_values": False}
     assert not shop.store.verdicts()
-
-    shop.sql("DELETE FROM orders WHERE id = 1")
-    eventually(lambda: sensed(shop) == {"lag_slo": False}, "the check fails")
-    assert shop.tables()["orders"].backlog == 0
-    assert values(shop.shown("lag_slo"))["lag_seconds"] > 1
-    assert sensed(shop) == {}
 
 
 @pytest.mark.slow

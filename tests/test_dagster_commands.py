@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from cdc_assets.cli.up_files import DAGSTER_YAML, WORKSPACE_YAML
+from cdc_assets.replicator.project import Project
 from tests.support.dagster_up import (
     asset_keys,
     environment,
@@ -22,8 +23,17 @@ from tests.support.dagster_up import (
     run_states,
     up,
 )
+from tests.support.sources import new_database
 
 ROOT = Path(__file__).parent.parent
+THEIRS = """
+import dagster as dg
+from cdc_assets import build_definitions
+
+report = dg.AssetSpec("report", deps=[["shop", "replica", "public", "refunds"]])
+board = dg.AssetSpec("board", deps=[report])
+defs = dg.Definitions.merge(build_definitions(), dg.Definitions([report, board]))
+"""
 
 
 @pytest.fixture
@@ -55,6 +65,41 @@ def test_dagster_job_launch_replicates_with_the_files_at_the_top(config, databas
         eventually(lambda: instance.get_run_by_id(launched.run_id).is_finished)
         assert instance.get_run_by_id(launched.run_id).status == DagsterRunStatus.SUCCESS
     assert is_equal(config, database)
+
+
+@pytest.mark.slow
+def test_launched_jobs_see_the_users_assets_and_a_state_in_postgresql(config, database, postgres):
+    from dagster import AssetKey, DagsterInstance, DagsterRunStatus
+
+    folder = config.parent
+    (folder / "dagster.yaml").write_text(DAGSTER_YAML)
+    (folder / "theirs.py").write_text(THEIRS)
+    options = {"env": environment(config) | {"DAGSTER_HOME": str(folder)}, "cwd": folder}
+
+    def launch(job):
+        command = [sys.executable, "-m", "dagster", "job", "launch", "-f", "theirs.py", "-j", job]
+        subprocess.run(command, check=True, **options)
+        [run] = instance.get_runs(limit=1)
+        eventually(lambda: instance.get_run_by_id(run.run_id).is_finished)
+        log = "\n".join(entry.user_message for entry in instance.all_logs(run.run_id))
+        assert instance.get_run_by_id(run.run_id).status == DagsterRunStatus.SUCCESS, log
+        return log
+
+    with new_database(postgres) as state, DagsterInstance.from_config(str(folder)) as instance:
+        settings = json.loads(config.read_text()) | {"state": state}
+        settings["replicators"]["shop"]["tables"] = {"new_tables": "hold"}
+        config.write_text(json.dumps(settings))
+        # So that no run needs Spark.
+        Project.load(config).replicator("shop").store.set_paused(True)
+        launch("shop_replicate")
+        execute(database, "CREATE TABLE refunds (id int PRIMARY KEY)")
+        log = launch("shop_replicate")
+        assert "Downstream assets: board, report." in log
+        assert "cdc-assets approve shop public.refunds" in log
+        assert "dagster_runs_pruned: 0" in launch("shop_maintain")
+        key = AssetKey(["shop", "replica", "public", "refunds"])
+        [record] = instance.fetch_observations(key, limit=5).records
+        assert record.asset_observation.metadata["downstream_assets"].value == ["board", "report"]
 
 
 def test_up_refuses_a_busy_port(config, cdc):
