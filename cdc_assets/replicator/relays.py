@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, field
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from cdc_assets.changes.cascades.events import cascades_in
 from cdc_assets.changes.cascades.terms import Cascade, require_room, underivable
 from cdc_assets.model.schema import ForeignKey
-from cdc_assets.replicator.frames import Staged, locate
+from cdc_assets.replicator.frames import Staged
 from cdc_assets.state.records import Landed, View
 from cdc_assets.state.store import Store
 
@@ -89,9 +86,7 @@ def _first_relay(parent: Staged, link: ForeignKey, numbers: set[int]) -> int | N
     for file in replicator.store.staged(parent.table_id, parent.after, parent.through)[0]:
         keys = replicator.store.schema(parent.table_id, file.schema_version).foreign_keys
         if file.cascades and passes_on(keys, link):
-            [path] = locate(replicator, [file])
-            with pq.ParquetFile(path) as parquet:
-                theirs = parquet.read(["_sequence_num"])[0].to_pylist()
+            theirs = replicator.staging.read(file.path, file.format)["_sequence_num"].to_pylist()
             if shared := numbers.intersection(theirs):
                 return min(shared)
     return None
@@ -115,10 +110,9 @@ def _window(staged: Staged, last: int) -> Window:
     files = [file for file in staged.cascades if file.first_sequence <= last]
     require_room(sum(file.cascades for file in files))
     window = Window(staged, [])
-    for file, path in zip(files, locate(replicator, files), strict=True):
+    for file in files:
         schema = replicator.store.schema(staged.table_id, file.schema_version)
-        with pq.ParquetFile(path) as parquet:
-            rows: pa.Table = parquet.read()
+        rows = replicator.staging.read(file.path, file.format)
         pairs = zip(cascades_in(rows, schema), rows["_transaction_id"].to_pylist(), strict=True)
         cascades = [
             cascade
