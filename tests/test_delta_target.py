@@ -9,42 +9,19 @@ import pytest
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
 from cdc_assets.model.schema import Column, Schema
-from cdc_assets.model.target import Diff, Replica, Step, Written
+from cdc_assets.model.target import Diff, Replica, Written
 from cdc_assets.spark.sql import quote
 from cdc_assets.targets.delta import lock, markers
-from cdc_assets.targets.delta.target import DeltaTarget
+from tests.support.delta_tables import SCHEMA, held, ids, replica_of, step, target_at
 
-SCHEMA = Schema((Column(1, "id", "bigint", "bigint"),), (1,))
 TRY_LOCK = (
     "import fcntl, sys; fcntl.lockf(f := open(sys.argv[1], 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
 )
 
 
-def target_at(folder):
-    return DeltaTarget(DeltaTarget.config_model(url=str(folder)))
-
-
 @pytest.fixture
 def target(tmp_path):
     return target_at(tmp_path / "lake")
-
-
-def replica_of(target, name, schema=SCHEMA):
-    return Replica(target.locate("public", name, "1", ()), f"writer of {name}", schema)
-
-
-def step(number):
-    return Step(number, "merge", 0, 0, 1)
-
-
-def ids(spark, method, start, end, delete="false"):
-    rows = spark.range(start, end, numPartitions=1)
-    return Diff(rows.selectExpr("id AS c1", "id AS _sequence_num", f"{delete} AS _delete"), method)
-
-
-def held(spark, target, replica):
-    version = target.inspect(replica.location, replica.writer, None).version
-    return sorted(row.c1 for row in target.read(spark, replica, version).collect())
 
 
 def test_each_step_is_accepted_once_even_if_it_is_empty(spark, target):

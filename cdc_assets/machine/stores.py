@@ -36,8 +36,8 @@ FENCE = {"fs.s3a.create.performance": "true", "fs.s3a.create.conditional.enabled
 
 def split(url: str) -> tuple[str, str, str]:
     """Scheme, bucket and path. Raises ValueError, which never repeats the URL."""
-    scheme, _, rest = url.partition("://")
-    authority, _, path = rest.partition("/")
+    scheme, _, rest = url.partition(":")
+    authority, _, path = rest.removeprefix("//").partition("/")
     pattern, example = _AUTHORITIES[scheme.lower()]
     if not re.fullmatch(pattern, authority):
         raise ValueError(f"expected {example}, with no credentials in it")
@@ -214,5 +214,4 @@ def _filesystem(scheme: str, settings: tuple[tuple[str, Any], ...]) -> Any:
         connect_timeout=_CONNECT_SECONDS,
         request_timeout=_SILENCE_SECONDS,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=_ATTEMPTS),
-        allow_delayed_open=True,
     )

@@ -35,6 +35,14 @@ def warnings(replicator: Replicator) -> list[str]:
                 "The target is in an object store, but staging is on this machine's local disk."
                 " It holds changes that the source has let go. Set `staging` to the store's URL."
             )
+    metastore = config.spark.config.get("spark.sql.catalogImplementation", "in-memory")
+    if catalog := getattr(replicator.config.target, "catalog", None):
+        own = f"spark.sql.catalog.{catalog.partition('.')[0]}" in config.spark.config
+        if metastore == "in-memory" and not own:
+            found.append(
+                "`target.catalog` is set, but Spark's default catalogue ends with its process."
+                " Set spark.sql.catalogImplementation to hive under `spark.config`."
+            )
     return found
 
 

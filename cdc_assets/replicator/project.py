@@ -12,6 +12,7 @@ from cdc_assets.model.config_file import load_config
 from cdc_assets.model.plugins import plugin, scheme_of
 from cdc_assets.model.source import Source
 from cdc_assets.model.target import Replica, Target
+from cdc_assets.replicator.registry import Registry
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.database import Database
 from cdc_assets.state.records import ReplicaRecord
@@ -74,6 +75,10 @@ class Replicator:
         if isinstance(target, UsesStores):
             target.use_stores(self.project.stores)
         return target
+
+    @cached_property
+    def registry(self) -> Registry:
+        return Registry(self.name, self.target, self.config.target.url)
 
     @cached_property
     def incarnation(self) -> str:

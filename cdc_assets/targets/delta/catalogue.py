@@ -47,7 +47,7 @@ class Catalogue:
         except Exception as error:
             raise CdcError(
                 "catalog_failed",
-                f"Could not register the replicas in {self._name}. {explain(error).problem.message}",
+                f"Could not update the catalogue {self._name}. {explain(error).problem.message}",
                 "Check target.catalog, and the metastore's settings in spark.config.",
             ) from error
         note = {"format": _FORMAT, "catalog": self._name, "tables": tables}

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from cdc_assets.machine.stores import split
 from cdc_assets.model.config import Section, TargetConfig, resolve_place
@@ -36,7 +36,7 @@ class DeltaOptions(Section):
     deletion_vectors: bool = True
     column_mapping: bool = False
     change_data_feed: bool = False
-    properties: dict[str, Annotated[str, BeforeValidator(_text)]] = {}
+    properties: dict[str, Annotated[str, BeforeValidator(_text)]] = Field(default_factory=dict)
 
     @field_validator("column_mapping")
     @classmethod
