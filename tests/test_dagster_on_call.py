@@ -1,16 +1,21 @@
 """Holds, pauses, deletion, copy modes and outages, as Dagster meets them."""
 
 import logging
+import os
 
 import dagster as dg
 import pytest
 
 from cdc_assets.replicator.capture import Capture
 from cdc_assets.sensors import lookout, runs, tick
+from cdc_assets.spark.engine import Engine
 from tests.support.dagster_shop import ORDERS, failure, materialized, values, write_config
 from tests.support.patience import eventually
+from tests.support.sources import database_at, new_database
 
 pytest_plugins = ["tests.support.dagster_fixtures"]
+
+FILLER = "CREATE TABLE filler (id uuid PRIMARY KEY, note text)"
 
 
 def run_what_is_sensed(shop, sensor="shop_changes"):
@@ -171,33 +176,19 @@ def test_a_silent_source_is_asked_once_and_holds_up_no_tick(shop, silent_source,
     assert not question.done()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("elsewhere", [True, False], ids=["other_database", "our_table"])
-def test_a_large_backlog_is_sensed_undecoded_and_released_without_spark(
-    shop, postgres, monkeypatch, elsewhere
-):
-    """200 MB of log. Written to another database, it leaves our tables idle."""
-    from cdc_assets.spark.engine import Engine
-    from tests.support.sources import database_at, new_database
-
-    assert shop.run().success
-    shop.store.set_paused(not elsewhere)
-    sensor = "shop_changes" if elsewhere else "shop_capture"
-    shop.sql("ALTER TABLE orders ADD note text; ALTER TABLE orders ALTER note SET STORAGE PLAIN")
-    assert shop.run().success
-    fill = "SELECT n AS id, 0 AS price, repeat('x', 1900) FROM generate_series(10, 110000) n"
+def assert_released_without_spark(shop, monkeypatch, sensor, database):
+    """Writes $CDC_TEST_BACKLOG_MB of log to the table `filler` of that database."""
+    megabytes = int(os.environ.get("CDC_TEST_BACKLOG_MB", "200"))
     [(before,)] = shop.sql("SELECT pg_current_wal_lsn()::text")
-    if elsewhere:
-        with new_database(postgres) as other:
-            database_at(other).sql(f"CREATE TABLE filler AS {fill}")
-    else:
-        shop.sql(f"INSERT INTO orders {fill}")
+    fill = "INSERT INTO filler SELECT gen_random_uuid(), repeat('x', 1900) FROM generate_series"
+    database_at(database).sql(f"{fill}(1, {megabytes * 530})")
     [(end,)] = shop.sql("SELECT pg_current_wal_lsn()::text")
-    assert shop.sql(f"SELECT pg_lsn '{end}' - '{before}'")[0][0] > 200e6
+    assert shop.sql(f"SELECT pg_lsn '{end}' - '{before}'")[0][0] > megabytes * 1e6
 
     sparks = []
     for name in ("session", "warm"):
         monkeypatch.setattr(Engine, name, lambda *_, **__: sparks.append(True))
+    # Had the probe run out of time, the reason would be another.
     [request] = shop.tick(sensor).run_requests
     assert request.tags["cdc_assets/reason"] == "changes"
     assert shop.run(tags=request.tags).success
@@ -207,3 +198,22 @@ def test_a_large_backlog_is_sensed_undecoded_and_released_without_spark(
     )
     eventually(lambda: shop.sql(released) == [(True,)], "the slot moves on")
     assert not sparks
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("paused", [False, True], ids=["idle_tables", "paused"])
+def test_the_sensor_releases_what_another_database_has_written(shop, postgres, monkeypatch, paused):
+    shop.store.set_paused(paused)
+    assert shop.run().success
+    with new_database(postgres) as other:
+        database_at(other).sql(FILLER)
+        sensor = "shop_capture" if paused else "shop_changes"
+        assert_released_without_spark(shop, monkeypatch, sensor, other)
+
+
+@pytest.mark.slow
+def test_a_large_backlog_is_sensed_within_a_tick(shop, monkeypatch):
+    shop.sql(FILLER)
+    shop.store.set_paused(True)
+    shop.stage()
+    assert_released_without_spark(shop, monkeypatch, "shop_capture", shop.url)
