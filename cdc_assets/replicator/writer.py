@@ -141,6 +141,7 @@ class Writer:
 
     def record_cut(self, through: int) -> bool:
         view = self.store.view()
+        self.replicator.registry.follow(view, self.engine)
         entries = {
             table.table_id: CutEntry(table.full_name, self._version_at(view, table, through))
             for table in view.selected
