@@ -220,6 +220,7 @@ def test_catalogue_follows_the_replicas_into_a_later_session(tmp_path):
         call(query, f"CREATE TABLE lake.public_x (n int) USING delta LOCATION {theirs}").result()
         with pytest.raises(CdcError, match="outside this target"):
             call(register, target, names | {two.location: ("public", "x")}).result()
+        call(register, target, names).result()
 
     target.register(names, lambda: pytest.fail("nothing new needs Spark"), running=False)
     with own_spark(tmp_path, hive) as call:

@@ -68,8 +68,13 @@ class Place:
 
     def require_bucket(self) -> None:
         """A bucket that is not there otherwise reads as an empty one."""
+        self.folders()
         with self.reached() as (fs, key):
-            if not fs.get_file_info(key.partition("/")[0]).type:
+            missing = False
+            # A role that is confined to this path may not ask about the bucket.
+            with suppress(OSError):
+                missing = not fs.get_file_info(key.partition("/")[0]).type
+            if missing:
                 raise FileNotFoundError("NoSuchBucket")
 
     def read(self) -> bytes | None:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cdc_assets.machine.places import Place
 from cdc_assets.model.config import OBJECT_STORES
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.plugins import scheme_of
@@ -56,6 +57,9 @@ def _assess_source(replicator: Replicator) -> Assessment:
 def _assess_ours(replicator: Replicator, engine: Engine) -> list[Problem]:
     problems = replicator.target.assess()
     try:
+        project = replicator.project
+        if (staging := Place.at(project.config.staging, project.stores)).access:
+            staging.require_bucket()
         engine.check()
     except CdcError as error:
         problems.append(error.problem)

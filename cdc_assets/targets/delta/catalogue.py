@@ -41,7 +41,7 @@ class Catalogue:
         if self._noted == tables and (self._checked or not running):
             return
         try:
-            self._reconcile(spark(), tables, self._noted)
+            taken = self._reconcile(spark(), tables, self._noted)
         except CdcError:
             raise
         except Exception as error:
@@ -53,7 +53,13 @@ class Catalogue:
         note = {"format": _FORMAT, "catalog": self._name, "tables": tables}
         with writing(self._root):
             (self._root / _NOTE).write(json.dumps(note).encode())
-        self._noted, self._checked = dict(tables), True
+        self._noted, self._checked = dict(tables), not taken
+        if taken:
+            raise CdcError(
+                "catalog_occupied",
+                f"The catalogue's {', '.join(taken)} names a table outside this target.",
+                "Drop or rename that entry, or choose another target.catalog.",
+            )
 
     def _read_note(self) -> dict[str, tuple[str, str]]:
         try:
@@ -64,7 +70,8 @@ class Catalogue:
             return {}
         return {location: (names[0], names[1]) for location, names in note["tables"].items()}
 
-    def _reconcile(self, spark: "SparkSession", tables: Tables, noted: Tables) -> None:
+    def _reconcile(self, spark: "SparkSession", tables: Tables, noted: Tables) -> list[str]:
+        """Returns the names that others have taken."""
         wanted, former = self._entries(spark, tables), self._entries(spark, noted)
         taken = []
         for entry in sorted(former.keys() | wanted.keys()):
@@ -83,12 +90,7 @@ class Catalogue:
             if folder and (head := log.head(folder, None)):
                 log_cache.forget_if_replaced(spark, folder, head)
                 spark.sql(f"CREATE TABLE {entry} USING delta LOCATION {literal(folder.for_spark)}")
-        if taken:
-            raise CdcError(
-                "catalog_occupied",
-                f"The catalogue's {', '.join(taken)} names a table outside this target.",
-                "Drop or rename that entry, or choose another target.catalog.",
-            )
+        return taken
 
     def _entries(self, spark: "SparkSession", tables: Tables) -> dict[str, str]:
         """Each table's quoted name in the catalogue, with its location."""

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 LOG_FOLDER = "_delta_log"
-_HINT = "_last_checkpoint"
+HINT = "_last_checkpoint"
 _COMMITTED = re.compile(r"\d{20}.*\.(json|parquet)")
 
 Actions = list[dict[str, Any]]
@@ -51,7 +51,7 @@ def is_table(folder: Place) -> bool:
         names = (entry.name for entry in log.local.iterdir()) if log.local.is_dir() else ()
         return any(map(_COMMITTED.fullmatch, names))
     # A listing takes a request for each thousand files.
-    if (log / _HINT).exists() or (log / f"{0:020}.json").exists():
+    if (log / HINT).exists() or (log / f"{0:020}.json").exists():
         return True
     return any(_COMMITTED.fullmatch(file.path) for file in log.files())
 
@@ -59,7 +59,7 @@ def is_table(folder: Place) -> bool:
 def last_checkpoint(folder: Place) -> int:
     """A version whose checkpoint is known to be whole, or -1."""
     try:
-        return int(json.loads((folder / LOG_FOLDER / _HINT).read() or b"")["version"])
+        return int(json.loads((folder / LOG_FOLDER / HINT).read() or b"")["version"])
     except ValueError:
         return -1
 

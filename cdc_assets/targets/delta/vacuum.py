@@ -40,6 +40,7 @@ class History:
 
     def __init__(self, folder: Place) -> None:
         self.folder = folder
+        self._hint = log.last_checkpoint(folder)
         # Listed before the log is read, so a file that is committed meanwhile is not among them.
         self._files = folder.files()
         prefix = f"{log.LOG_FOLDER}/"
@@ -54,9 +55,10 @@ class History:
 
     def base(self, version: int) -> int | None:
         """The newest version, up to that one, that is read without any before it."""
-        whole = min(version, log.last_checkpoint(self.folder))
-        found = (int(match[1]) for name in self._logged if (match := _CHECKPOINT.fullmatch(name)))
-        return max((v for v in found if v <= whole), default=0 if self.has(0) else None)
+        found = filter(None, map(_CHECKPOINT.fullmatch, self._logged))
+        # One in several parts may lack some, until the hint has reached it.
+        whole = (int(match[1]) for match in found if not match[2] or int(match[1]) <= self._hint)
+        return max((v for v in whole if v <= version), default=0 if self.has(0) else None)
 
     def remove_data(self, oldest: int) -> None:
         if (base := self.base(oldest)) is None or not self.has(oldest):
@@ -81,6 +83,8 @@ class History:
         dated = ((int(m[1]), name) for name in self._logged if (m := _LOGGED.match(name)))
         # Oldest first, so that a kill leaves no gap.
         old = [name for version, name in sorted(dated) if version < base]
+        if old and self._hint < base:
+            (self.folder / log.LOG_FOLDER).remove([log.HINT, f".{log.HINT}.crc"])
         (self.folder / log.LOG_FOLDER).remove(old)
 
     def deleted_share(self) -> float:
