@@ -40,6 +40,7 @@ class Capture:
         self._start_goal: Offset | None = None
         self._goal: Offset | None = None
         self._batches = 0
+        self._has_staged = False
         self._rewinds = 0
         """How often a reset or a failover has left the log's end short of our goal."""
         self._log: Log | None = None
@@ -93,7 +94,8 @@ class Capture:
                 error = as_cdc_error(cause)
                 # One empty batch is no progress: it may come before every repeat of a failure.
                 if self._offset != offset or self._batches > batches + 1:
-                    retry = self.patience.retry(has_worked=True)
+                    has_worked = self._has_staged or self.caught_up_at is not None
+                    retry = self.patience.retry(has_worked=has_worked)
                 elif self._start_goal and not retry.has_worked:
                     retry.brief_tries = BRIEF_TRIES
                 retry.failed(error)
@@ -122,7 +124,7 @@ class Capture:
                     self._offset, self._batches = end.offset, self._batches + 1
                     self._progress.notify_all()
                 if end.ordinals:
-                    self.last_event_at = time.monotonic()
+                    self.last_event_at, self._has_staged = time.monotonic(), True
                 arrived = self.caught_up_at is None and self._has(start_goal)
                 if arrived:
                     self.caught_up_at = store.view().replicator.last_sequence
