@@ -7,7 +7,6 @@ import pytest
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.model.errors import CdcError, TransientError
 from cdc_assets.sources.postgres import standby as standby_module
-from tests.support.follower import Follower
 from tests.support.lab import Lab, eventually
 from tests.support.postgres_database import PostgresDatabase
 from tests.support.standbys import backup_of, standby_of
@@ -51,7 +50,11 @@ def test_watermarks_are_exact_under_load(pair, tmp_path):
     follower, primary, _ = pair
     follower.sql("CREATE TABLE log (xid int8 PRIMARY KEY)")
     script = tmp_path / "script"
-    script.write_text("BEGIN;\nINSERT INTO log SELECT txid_current();\n\\sleep 2 ms\nCOMMIT;\n")
+    script.write_text("""\\set nap random(0, 20)
+        BEGIN;
+        INSERT INTO log SELECT txid_current();
+        \\sleep :nap ms
+        COMMIT;""")
     follower.capture()
     options = ["--no-vacuum", "--client=8", "--time=600", f"--file={script}"]
     seen = []
@@ -146,25 +149,30 @@ def test_a_restore_from_an_older_backup_stops_it(follower_on):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("is_behind", [False, True], ids=["in_step", "behind_our_offset"])
-def test_a_failover_slot_resumes_if_the_standby_has_all_that_we_have(follower_on, is_behind):
+def test_a_failover_slot_resumes_if_the_standby_has_all_that_we_have(
+    follower_on, monkeypatch, is_behind
+):
     primary = ThrowawayPostgres(version=17)
     options = ("--create-slot", "--slot=standby")
-    settings = {"hot_standby_feedback": "on"}
+    settings = {"hot_standby_feedback": "on", "sync_replication_slots": "on"}
     with follower_on(primary) as follower, standby_of(primary, *options, settings=settings) as new:
-        standby = Follower(new.url(), follower.folder)
+        standby = PostgresDatabase(new.url())
 
         def is_synchronised():
             follower.sql("UPDATE t SET v = v || '.'; CHECKPOINT")
             follower.sync()
-            end = follower.source.log_end()
-            replayed = "SELECT pg_last_wal_replay_lsn() >= %s::pg_lsn"
-            eventually(lambda: standby.value(replayed, [end]), "the standby replays")
-            standby.sql("SELECT pg_sync_replication_slots()")
             return standby.value("SELECT count(*) FROM pg_replication_slots WHERE NOT temporary")
 
+        follower.sql("ALTER SYSTEM SET synchronized_standby_slots = standby")
+        follower.sql("SELECT pg_reload_conf()")
         eventually(is_synchronised, "the standby has the slot")
         standby.sql("SELECT pg_promote()")
+        with monkeypatch.context() as patch, pytest.raises(TransientError, match="not received"):
+            patch.setattr(standby_module, "_PATIENCE_SECONDS", 0.1)
+            follower.source.snapshot().__enter__()
         if is_behind:
+            follower.sql("ALTER SYSTEM RESET synchronized_standby_slots")
+            follower.sql("SELECT pg_reload_conf()")
             follower.sql("INSERT INTO t VALUES (9, 'lost with the primary')")
             follower.sync()
         move(follower, new)

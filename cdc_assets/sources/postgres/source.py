@@ -16,7 +16,7 @@ from cdc_assets.sources.postgres.config import PostgresConfig
 from cdc_assets.sources.postgres.connection import Connection, Server
 from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
 from cdc_assets.sources.postgres.slot import Claim, Slot
-from cdc_assets.sources.postgres.standby import await_replay, check_kin
+from cdc_assets.sources.postgres.standby import await_replay, await_successors, check_kin
 from cdc_assets.sources.postgres.writers import settled
 
 _logger = logging.getLogger(__name__)
@@ -140,6 +140,9 @@ class PostgresSource:
                     end = positions.mark if self._reads_log else positions.flush_position
                     await_replay(standby, end(source))
         with open_snapshot(self._standby or self._server, resumes=self._reads_log) as snapshot:
+            if self._reads_log:
+                with self._server.session() as source:
+                    await_successors(source)
             yield snapshot
 
     def release(self, bookmark: Bookmark) -> list[str]:

@@ -1,4 +1,4 @@
-"""A physical standby as the place to copy from: whose it is, how far, and what it sees."""
+"""Physical standbys: as the place to copy from, and as the source's successors."""
 
 import time
 
@@ -8,7 +8,7 @@ from cdc_assets.model.errors import CdcError, TransientError
 from cdc_assets.model.source import Watermark
 from cdc_assets.sources.postgres.connection import Connection, one
 from cdc_assets.sources.postgres.origin import Origin
-from cdc_assets.sources.postgres.positions import format_lsn, is_standby, present_position
+from cdc_assets.sources.postgres.positions import format_lsn, is_standby, mark, present_position
 
 _PATIENCE_SECONDS = 30.0
 _BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
@@ -27,6 +27,15 @@ FROM (
     ) ids (id)
 ) states ON true
 GROUP BY xmax
+"""
+_SUCCESSORS = """
+SELECT slot_name FROM pg_replication_slots
+WHERE slot_name = ANY (
+        regexp_split_to_array(current_setting('synchronized_standby_slots', true), '[ ,"]+'))
+    AND coalesce(restart_lsn < %s::pg_lsn, true)
+    AND EXISTS (
+        SELECT FROM pg_replication_slots s
+        WHERE database = current_database() AND to_jsonb(s) ->> 'failover' = 'true')
 """
 
 
@@ -58,6 +67,25 @@ def await_replay(standby: Connection, position: int) -> None:
                 f"The standby at `source.copy_url` has replayed the log to {format_lsn(replayed)}, "
                 f"and a copy needs {format_lsn(position)}.",
                 "See that it streams from the source, and that its replay is not paused.",
+            )
+        time.sleep(0.02)
+
+
+def await_successors(source: Connection) -> None:
+    """Wait until the standbys that may take over have every commit that can be seen now.
+
+    The server holds a failover slot's stream back in the same way. Otherwise a copy that outlives
+    a failover could hold a commit that the new primary has never had.
+    """
+    if not source.execute(_SUCCESSORS, ["FFFFFFFF/0"]).fetchone():
+        return
+    deadline, position = time.monotonic() + _PATIENCE_SECONDS, format_lsn(mark(source))
+    while row := source.execute(_SUCCESSORS, [position]).fetchone():
+        if time.monotonic() > deadline:
+            raise TransientError(
+                "standby_behind",
+                f"The standby on the slot {row[0]} has not received the log up to {position}.",
+                "Start it, or take it out of synchronized_standby_slots.",
             )
         time.sleep(0.02)
 
