@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 LOG_FOLDER = "_delta_log"
 HINT = "_last_checkpoint"
+_COLOUR = re.compile(r"\x1b\[\d+m")
 _COMMITTED = re.compile(r"\d{20}.*\.(json|parquet)")
 
 Actions = list[dict[str, Any]]
@@ -65,7 +66,7 @@ def last_checkpoint(folder: Place) -> int:
 
 
 def unreadable(folder: Place, cause: str) -> TransientError:
-    cause = redact(cause).strip().partition("\n")[0]
+    cause = " ".join(_COLOUR.sub("", redact(cause)).split())[:500]
     first = "Check that the object store answers. " if folder.access else ""
     return TransientError(
         "replica_unreadable",
