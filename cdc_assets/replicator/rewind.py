@@ -50,7 +50,10 @@ def rewind(writer: "Writer", arguments: Json) -> Json:
         for way, version in zip(returns, versions, strict=True)
     }
     writer.cut = writer.ledger.record_cut(writer.cut, cut.sequence, entries)
-    return _report(writer.store.view(), cut, writer.cut)
+    view = writer.store.view()
+    # No round does this during the pause.
+    writer.replicator.registry.follow(view, writer.engine)
+    return _report(view, cut, writer.cut)
 
 
 def _require_files(writer: "Writer", cut: Cut, way: Return) -> None:
