@@ -6,7 +6,7 @@ is needed: whether the kept versions can be read is for test_upkeep.py.
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import pyarrow as pa
@@ -26,6 +26,7 @@ from cdc_assets.state.errands import ask
 from cdc_assets.state.lease import Lease
 from cdc_assets.state.records import Copy, CutEntry
 from tests.support.lab import Lab
+from tests.support.sources import new_database
 
 WEEK = 7 * 86400
 TIMES = {
@@ -38,6 +39,13 @@ TIMES = {
 
 
 class History(Lab):
+    def __init__(self, url, folder, state):
+        self.state = state
+        super().__init__(url, folder, Engine(SparkConfig(), None))
+
+    def configure(self, **keys):
+        super().configure(top={"state": self.state}, **keys)
+
     def begin(self):
         self.sql(
             "CREATE TABLE busy (id serial PRIMARY KEY); CREATE TABLE slow (LIKE busy INCLUDING ALL)"
@@ -112,10 +120,13 @@ class History(Lab):
         return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
 
 
-@pytest.fixture
-def lab(database, tmp_path, monkeypatch):
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def lab(request, postgres, database, tmp_path, monkeypatch):
     monkeypatch.setattr(pruning, "ROWS_AT_ONCE", 2)
-    return History(database, tmp_path, Engine(SparkConfig(), None)).begin()
+    with nullcontext(".cdc") if request.param == "sqlite" else new_database(postgres) as state:
+        lab = History(database, tmp_path, state)
+        yield lab.begin()
+        lab.store.database.close()
 
 
 def test_all_that_a_rewind_within_retention_needs_stays_and_the_rest_goes(lab):
