@@ -25,7 +25,8 @@ def test_a_role_that_may_only_select_copies_and_writes_nothing(follower, as_role
 
     follower.sql("INSERT INTO t VALUES (3); DROP TABLE unlogged")
     assert not follower.source.probe(follower.bookmark).has_news
-    marker = "pg_logical_emit_message(boolean, text, text)"
+    marker = follower.value("""SELECT string_agg(oid::regprocedure::text, ', ')
+        FROM pg_proc WHERE proname = 'pg_logical_emit_message'""")
     follower.sql(f"REVOKE EXECUTE ON FUNCTION {marker} FROM PUBLIC")
     assert {info.name for info in follower.sync().infos.values()} == {"t", "keyless"}
 

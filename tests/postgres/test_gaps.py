@@ -31,6 +31,7 @@ def test_a_gap_is_named_as_one_and_healed(follower, gap):
     assert follower.lost == ["t"]
 
 
+@pytest.mark.slow
 def test_a_gap_is_still_named_when_a_writer_delays_the_table(follower):
     follower.sync().sql(f"ALTER PUBLICATION {follower.memory['slot']} DROP TABLE t")
     with follower.database.session() as writer:

@@ -24,6 +24,7 @@ def pair(follower_on):
         yield follower, primary, PostgresDatabase(standby.url())
 
 
+@pytest.mark.slow
 def test_a_standbys_copy_is_current_and_knows_what_it_lacks(pair, monkeypatch):
     follower, _, standby = pair
     follower.sql(KEYLESS)

@@ -107,6 +107,7 @@ def test_a_lost_slot_stops_it_until_the_dba_has_made_another(dba):
     assert follower.lost == ["t"]
 
 
+@pytest.mark.slow
 def test_a_transaction_older_than_the_publication_does_not_block_the_slot(dba, follower):
     follower.sql("CREATE TABLE other (id int)")
     with follower.database.session() as old:
@@ -146,6 +147,7 @@ def test_a_wide_publication_gives_the_selected_tables_and_no_others(dba, followe
     follower.sync().assert_equal("t", "late")
 
 
+@pytest.mark.slow
 def test_publishing_through_the_root_refuses_just_the_partitioned_table(dba, follower):
     follower.sql(PARTITIONED.format("p"))
     dba("FOR TABLE t, p WITH (publish_via_partition_root)").sync()
