@@ -1,6 +1,7 @@
 """The checks of a replica: in runs, by themselves, and from the sensor."""
 
 import json
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -8,9 +9,11 @@ import dagster as dg
 import pytest
 
 from cdc_assets.replicator import alerts
-from cdc_assets.replicator.verify import verify
 from cdc_assets.sensors import lookout
-from tests.support.dagster_shop import ORDERS, failure, values
+from cdc_assets.state import tables
+from cdc_assets.state.records import VerdictRecord
+from cdc_assets.state.verdicts import record_verdict
+from tests.support.dagster_shop import ORDERS, failure, materialized, values
 from tests.support.monitored import Receiver, record_first_copy
 from tests.support.patience import eventually
 
@@ -28,12 +31,10 @@ def sensed(shop):
     return {event.check_name: event.passed for event in shop.tick("shop_capture").asset_events}
 
 
-def change_unseen(shop, statement):
-    """The slot publishes no change that is made meanwhile, so the replica comes to differ."""
-    [(name,)] = shop.sql("SELECT pubname FROM pg_publication")
-    shop.sql(
-        f"ALTER PUBLICATION \"{name}\" SET (publish = ''); {statement};"
-        f"ALTER PUBLICATION \"{name}\" SET (publish = 'insert, update, delete, truncate')"
+def as_if_copied(shop):
+    shop.stage()
+    return record_first_copy(
+        SimpleNamespace(store=shop.store, table=shop.tables().get), "orders", 60
     )
 
 
@@ -57,8 +58,7 @@ def test_a_tick_reports_only_so_much_and_the_next_goes_on(shop, eager, monkeypat
 def test_lag_turns_red_and_is_alerted_while_nothing_runs(shop, eager, monkeypatch):
     monkeypatch.setattr(alerts, "ASK_SECONDS", 0)
     shop.configure(slo={"lag": "500ms", "percent": 100})
-    shop.stage()
-    record_first_copy(SimpleNamespace(store=shop.store, table=shop.tables().get), "orders", 60)
+    as_if_copied(shop)
     with closing(Receiver()) as receiver:
         settings = json.loads(shop.config.read_text()) | {"alerts": {"webhook": receiver.url}}
         shop.config.write_text(json.dumps(settings))
@@ -81,31 +81,41 @@ def test_materializing_runs_the_cheap_checks_and_verifies_nothing(shop):
     assert not shop.store.verdicts()
 
 
-@pytest.mark.slow
-def test_a_difference_is_found_shown_and_repaired_and_fails_no_other_run(shop, eager, monkeypatch):
-    assert evaluated(shop.run()) == {"lag_slo": True, "no_rescued_values": True}
-    verify(shop.replicator, shop.engine)
+def test_a_stored_difference_stays_shown_with_its_keys_and_fails_no_run(shop, eager, monkeypatch):
+    monkeypatch.setattr(lookout, "_REPEAT_SECONDS", 0)
+    verdict = VerdictRecord(as_if_copied(shop), time.time(), 1, 5, 2, 0, 0, None)
+    record_verdict(shop.store, verdict)
+    assert sensed(shop)["matches_source"] is False
+    found = shop.shown("matches_source")
+    assert values(found)["missing"] == 2
+    shop.instance.report_runless_asset_event(found.with_metadata({"samples": ["a key"]}))
+
+    shop.store.set_paused(True)
+    assert shop.tables()["orders"].state == "FAILING"
+    result = shop.run()
+    assert result.success
+    assert ORDERS.replica in materialized(result)
+    assert sensed(shop) == {"matches_source": False}
+    assert values(shop.shown("matches_source"))["samples"] == ["a key"]
+    assert sensed(shop) == {}
+
+    with shop.store.database.write() as connection:
+        connection.execute(tables.replicas.update().values(copies=2))
     assert sensed(shop) == {"matches_source": True}
 
-    change_unseen(shop, "DELETE FROM orders WHERE id = 2")
+
+@pytest.mark.slow
+def test_unlike_the_cheap_checks_verify_finds_a_difference_and_repairs_it(shop, eager, spark):
+    assert evaluated(shop.run()) == {"lag_slo": True, "no_rescued_values": True}
+    spark.sql(f"DELETE FROM delta.`{shop.tables()['orders'].location}` WHERE id = 2")
     assert evaluated(shop.check(MATCHES)) == {"matches_source": False}
     found = values(shop.shown("matches_source"))
-    assert (found["missing"], found["extra"], found["different"]) == (0, 1, 0)
-    assert found["samples"] == [{"kind": "extra", "key": {"id": "2"}}]
+    assert (found["missing"], found["extra"], found["different"]) == (1, 0, 0)
+    assert found["samples"] == [{"kind": "missing", "key": {"id": "2"}}]
     assert sensed(shop) == {}
-
-    verdicts = shop.store.verdicts()
-    shop.sql("INSERT INTO orders VALUES (7, 7)")
-    assert shop.run().success
-    monkeypatch.setattr(lookout, "_REPEAT_SECONDS", 0)
-    assert sensed(shop) == {"matches_source": False}
-    assert sensed(shop) == {}
-    assert evaluated(shop.materialize(ORDERS.replica))["matches_source"] is False
-    assert values(shop.shown("matches_source")) == found
-    assert shop.store.verdicts() == verdicts
 
     result = shop.run("shop_verify", config={"ops": {"verify": {"config": {"repair": True}}}})
     assert evaluated(result)["matches_source"]
-    assert values(shop.shown("matches_source"))["before_repair"]["extra"] == 1
+    assert values(shop.shown("matches_source"))["before_repair"]["missing"] == 1
     shop.assert_equal()
     assert sensed(shop) == {}
