@@ -33,7 +33,8 @@ def tamper(lab, spark):
     """Returns the version that it leaves."""
     location = lab.table("t").location
     spark.sql(f"""
-        MERGE INTO delta.`{location}` t USING (VALUES (1), (2), (-3)) s (id) ON t.id = s.id
+        MERGE INTO delta.`{location}` t
+        USING (SELECT explode(array(1, 2, -3)) AS id) s ON t.id = s.id
         WHEN MATCHED AND t.id = 1 THEN UPDATE SET note = 'tampered'
         WHEN MATCHED THEN DELETE
         WHEN NOT MATCHED THEN INSERT (id, _sequence_num) VALUES (s.id, 0)
@@ -152,6 +153,7 @@ def test_ddl_and_a_copy_beside_a_follower_raise_no_alarm(lab, chunks):
         table_id = lab.table("t").id
 
         def change():
+            chunks.before = {}
             lab.sql(changes.pop(0))
             if changes:
                 lab.store.request_copies([table_id])
@@ -163,6 +165,7 @@ def test_ddl_and_a_copy_beside_a_follower_raise_no_alarm(lab, chunks):
         assert len(chunks.read) >= 3, "a copy, and the table read twice"
 
         chunks.read.clear()
+        chunks.before = {1: change}
         [verdict] = verify(lab.replicator, lab.engine)
         assert (verdict.equal, verdict.table) == (True, "u"), verdict
 
