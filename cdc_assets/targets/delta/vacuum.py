@@ -142,9 +142,10 @@ class History:
             if (match := _CHECKPOINT.fullmatch(name)) and int(match[1]) == version:
                 content = (self.folder / f"{log.LOG_FOLDER}/{name}").read()
                 file = pq.ParquetFile(pa.BufferReader(content or b""))
-                if "sidecar" in file.schema_arrow.names:
-                    raise log.unreadable(self.folder, "its checkpoints have sidecar files")
-                for batch in file.iter_batches(columns=["add"]):
+                kinds = [kind for kind in ("add", "sidecar") if kind in file.schema_arrow.names]
+                for batch in file.iter_batches(columns=kinds):
+                    if "sidecar" in kinds and batch["sidecar"].null_count < len(batch):
+                        raise log.unreadable(self.folder, "its checkpoints have sidecar files")
                     yield from filter(None, batch["add"].to_pylist())
 
 
