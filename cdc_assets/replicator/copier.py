@@ -14,7 +14,7 @@ from cdc_assets.model.source import Snapshot
 from cdc_assets.replicator.attempts import Attempts
 from cdc_assets.replicator.capture import Capture
 from cdc_assets.replicator.publish import outdated, publish, start_empty
-from cdc_assets.replicator.reading import Reading, unsettled
+from cdc_assets.replicator.reading import Reading, needs_one_point, unsettled
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.steps import Steps
 from cdc_assets.spark.engine import Engine
@@ -43,7 +43,7 @@ class Copier:
         self.publishing: set[str] = set()
         """Those of the active tables whose replicas may be written at any moment."""
         self._withdrawn: set[str] = set()
-        self._reading = Reading(self.replicator, engine, self.replicator.staging)
+        self._reading = Reading(self.replicator, engine, self.replicator.staging, set())
         self._publishers = ThreadPoolExecutor(4, f"{self.replicator.name}-publish")
 
     def start(self, table_ids: list[str]) -> None:
@@ -200,6 +200,8 @@ class Copier:
             self.attempts.succeeded(table_id)
         elif not self._reading.stopping.is_set():
             error, is_withdrawn = as_cdc_error(cause), table_id in self._withdrawn
+            if needs_one_point(error):
+                self._reading.at_one_point.add(table_id)
             with suppress(CdcError):
                 is_useless = is_withdrawn or isinstance(error, InDoubtError)
                 if is_useless and (begun := self.store.copy(table_id)):

@@ -6,8 +6,9 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from cdc_assets.model.errors import TransientError, stopped
+from cdc_assets.model.errors import CdcError, TransientError, stopped
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import CopyRequest, Snapshot
 from cdc_assets.replicator.chunks import ChunkTask, Pace
@@ -22,7 +23,11 @@ _BURST_SECONDS = 2
 
 
 class Reading:
-    def __init__(self, replicator: Replicator, engine: Engine, staging: Staging) -> None:
+    def __init__(
+        self, replicator: Replicator, engine: Engine, staging: Staging, at_one_point: set[str]
+    ) -> None:
+        """`at_one_point` has the tables whose chunks may not each have a view of their own."""
+        self.at_one_point = at_one_point
         self.replicator = replicator
         self.engine = engine
         self.staging = staging
@@ -54,6 +59,9 @@ class Reading:
         if self._rate:
             rows = min(rows, math.ceil(self._rate * _BURST_SECONDS))
         schema = store.schema(table_id, version)
+        if table_id in self.at_one_point:
+            # Every source reads a table with no key at one known point of its log.
+            schema = replace(schema, key=())
         return CopyRequest(table_id, schema, rows, finished, store.memory(table_id))
 
     def read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
@@ -79,6 +87,11 @@ class Reading:
             self.stopping.wait(until - time.monotonic())
         watermark = tally.watermark or snapshot.watermark
         return Chunk(path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
+
+
+def needs_one_point(error: CdcError) -> bool:
+    """Rows read at no known point cannot give a value that an update of their key left out."""
+    return error.problem.code == "left_out_value"
 
 
 def unsettled(table: TableRecord) -> TransientError:

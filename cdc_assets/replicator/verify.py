@@ -8,14 +8,14 @@ import shlex
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem, TransientError
 from cdc_assets.replicator.alerts import notify
 from cdc_assets.replicator.judging import Judge, altered
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.reading import Reading, unsettled
+from cdc_assets.replicator.reading import Reading, needs_one_point, unsettled
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.scratch import scratch
@@ -72,6 +72,7 @@ class _Check:
     replicator: Replicator
     engine: Engine
     label: str
+    at_one_point: set[str] = field(default_factory=set)
 
     def require_running(self) -> None:
         name = self.replicator.name
@@ -113,7 +114,8 @@ class _Check:
         with scratch(self.replicator) as staging:
             before = store.view()
             tables = [t for t in _chosen(before, wanted) if not self._obstacle(before, t)]
-            reads = _read(Reading(self.replicator, self.engine, staging), before, tables)
+            reading = Reading(self.replicator, self.engine, staging, self.at_one_point)
+            reads = _read(reading, before, tables)
             if reads:
                 self.catch_up(heal=False)
             judge = Judge(self.replicator, self.engine, store.cut(), store.view())
@@ -123,6 +125,8 @@ class _Check:
                     verdict = self._verdict(judge, table, reads.get(table_id))
                 except Exception as cause:
                     error = as_cdc_error(cause)
+                    if needs_one_point(error):
+                        self.at_one_point.add(table_id)
                     if not final and self._may_pass(error, table, before):
                         again.append(table_id)
                         continue

@@ -199,3 +199,21 @@ def test_other_tables_go_on_during_a_copy(lab, chunks):
         lab.sync()
 
     lab.assert_equal()
+
+
+@quick_only_on()
+def test_a_copy_ends_although_keys_keep_changing_and_leave_values_out(lab, monkeypatch):
+    fill(lab, "keyed")
+    minimal = lab.dialect.pick(postgres="", mysql="SET SESSION binlog_row_image = MINIMAL;")
+    read = Reading.read
+
+    def read_then_move(*arguments):
+        chunk = read(*arguments)
+        lab.sql(f"{minimal} UPDATE keyed SET id = -id WHERE id IN (1000, -1000)")
+        return chunk
+
+    monkeypatch.setattr(Reading, "read", read_then_move)
+    lab.sync()
+    lab.sync()
+
+    lab.assert_equal()
