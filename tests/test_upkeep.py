@@ -42,6 +42,12 @@ def data_files(lab, name):
     return list(Path(lab.table(name).location).glob("*.parquet"))
 
 
+def rows_of(location, version=None):
+    return sorted(
+        map(repr, read_replica(location, version).select(["id", "n", "note"]).to_pylist())
+    )
+
+
 def disk_use(lab):
     """By part. SQLite's write-ahead log has a fixed bound, which a short run is still filling."""
     parts = {"target": "lake/**/*", "staging": ".cdc/staging/**/*", "state": ".cdc/state.db"}
@@ -84,9 +90,10 @@ def test_disk_use_stays_flat_and_rewind_reaches_the_oldest_kept_cut(cdc, lab):
             upkeep(lab)
             sizes.append(disk_use(lab))
     print(*sizes, sep="\n")
-    filled, *later = (sum(size.values()) for size in sizes[1:])
-    # With no upkeep the last would be 2.5 times the first.
-    assert max(later) < 1.6 * filled, sizes
+    for parts in (["target"], ["staging"], ["target", "staging", "state"]):
+        filled, *later = (sum(size[part] for part in parts) for size in sizes[1:])
+        # With no upkeep the last would be 2.5 times the first.
+        assert max(later) < 1.6 * filled, (parts, sizes)
 
     # So that no cut passes out of reach while it is being looked at.
     lab.configure(retention="1h")
@@ -95,11 +102,11 @@ def test_disk_use_stays_flat_and_rewind_reaches_the_oldest_kept_cut(cdc, lab):
     for version in versions:
         rows = read_replica(table.location, version)
         assert (rows.num_rows, len(set(rows["n"].to_pylist()))) == (2000, 1)
-    then = read_replica(table.location, versions[0]).sort_by("id").select(["id", "n", "note"])
+    then = rows_of(table.location, versions[0])
     assert kept[0].number > 2
     result = cdc("rewind", "lab", "--to", kept[0].sequence, config=lab.config)
     assert result.exit_code == 0, result
-    assert read_replica(table.location).sort_by("id").select(["id", "n", "note"]) == then
+    assert rows_of(table.location) == then
 
     lab.configure(retention=AT_ONCE)
     upkeep(lab)
