@@ -14,7 +14,6 @@ from cdc_assets.changes.diff import Traits, diff
 from cdc_assets.changes.doubts import doubt_in
 from cdc_assets.changes.fold import fold
 from cdc_assets.model.columnar import arrow_type, plain_value
-from cdc_assets.model.config import TargetConfig
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column, Fill, Schema
 from cdc_assets.model.target import Diff, Replica, Step
@@ -39,7 +38,7 @@ both_schemas = pytest.mark.parametrize("schema", [KEYED, KEYLESS], ids=["keyed",
 class Written:
     def __init__(self, spark, folder, schema, rows):
         self.spark, self.number = spark, 0
-        self.target = DeltaTarget(TargetConfig(url=str(folder)))
+        self.target = DeltaTarget(DeltaTarget.config_model(url=str(folder)))
         self.replica = Replica(str(folder / "replica"), "writer", schema)
         self.write(Diff(rows_frame(spark, folder, schema, rows), "overwrite"))
 
