@@ -61,4 +61,4 @@ def _print_deletion(done: Deletion) -> None:
     for location in done.released:
         show(f"kept {location}", indent=2)
     if not done.error:
-        show("While it is in the configuration, a sync or a sensor starts it anew.", indent=2)
+        show("While it is in the configuration, `sync` or `up` starts it anew.", indent=2)
