@@ -21,22 +21,19 @@ class Teller:
         if last < self.committed:
             raise RuntimeError(f"The server has lost commit {self.committed} of a branch.")
         self.committed = last
+        if self.database.kind == "mysql" and self.branch == bank.BRANCHES[0]:
+            # MySQL's way to leave an unchanged value out of the log.
+            sql("SET SESSION binlog_row_image = MINIMAL")
 
     def transact(self, sql: Session) -> None:
         rng = self.rng
-        kinds = [self._move, self._swap, self._reopen, self._redraft, self._amend, self._annotate]
-        extras = rng.choices(kinds, k=rng.randrange(4))
-        if self.database.kind == "mysql" and self.branch == bank.BRANCHES[0]:
-            # MySQL's way to leave unchanged values out of the log. A key that changes in that way
-            # restarts a copy under way, and here keys change too often for one ever to end.
-            changes_keys = self._move in extras or self._swap in extras
-            sql(f"SET SESSION binlog_row_image = {'FULL' if changes_keys else 'MINIMAL'}")
         sql("BEGIN")
         self._transfer(sql)
         if rng.random() < 0.05:
             # Stays open while the other branch commits, and while copies begin.
             time.sleep(rng.uniform(0, 0.4))
-        for extra in extras:
+        extras = [self._move, self._swap, self._reopen, self._redraft, self._amend, self._annotate]
+        for extra in rng.choices(extras, k=rng.randrange(4)):
             extra(sql)
         if rng.random() < 0.05:
             sql("SAVEPOINT regret")
