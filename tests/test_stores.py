@@ -31,7 +31,6 @@ def test_spark_config_wins_over_the_environment_in_every_library():
     config = {
         "spark.hadoop.fs.s3a.access.key": "from-config",
         "fs.s3a.bucket.b.secret.key": "config's secret",
-        "fs.s3a.bucket.b.create.performance": "false",
     }
     stores = Stores.of(config)
     access = stores.access("s3://b/lake")
@@ -44,7 +43,7 @@ def test_spark_config_wins_over_the_environment_in_every_library():
         ("http://127.0.0.1:9", "endpoint_override", "AWS_ENDPOINT_URL", "endpoint"),
     ]:
         assert list(map(dict.get, (access.arrow, access.delta, ours), found)) == [expected] * 3
-    assert ours["path.style.access"] == ours["create.performance"] == "true"
+    assert ours["path.style.access"] == "true"
     assert "secret" not in f"{stores!r} {access!r} {redact(ours['secret.key'])}"
 
 

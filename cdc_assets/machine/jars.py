@@ -90,7 +90,7 @@ def _fetch(artifacts: Artifacts, what: str, folder: Path) -> None:
         work = Path(scratch)
         (work / "ivysettings.xml").write_text(_settings(mirror))
         (work / "ivy.xml").write_text(_module(artifacts))
-        command: list[str | Path] = [java, "-jar", _ivy_jar(), "-cache", work / "cache"]
+        command: list[str | Path] = [java, "-jar", spark_jar("ivy"), "-cache", work / "cache"]
         command += ["-settings", "ivysettings.xml", "-ivy", "ivy.xml"]
         command += ["-retrieve", "[artifact]-[revision].[ext]"]
         try:
@@ -118,15 +118,15 @@ def _fetch(artifacts: Artifacts, what: str, folder: Path) -> None:
     log.unlink()
 
 
-def _ivy_jar() -> Path:
+def spark_jar(name: str) -> Path:
     # Importing pyspark would cost half a second.
     spec = importlib.util.find_spec("pyspark")
     for package in (spec and spec.submodule_search_locations) or ():
-        for jar in Path(package, "jars").glob("ivy-*.jar"):
+        for jar in Path(package, "jars").glob(f"{name}-[0-9]*.jar"):
             return jar
     raise CdcError(
         "no_jars",
-        "The installed pyspark has no Ivy jar to fetch Delta Lake's jars with.",
+        f"The installed pyspark has no {name} jar.",
         "Install the full pyspark package, or set CDC_JARS_DIR to a folder that holds the jars.",
     )
 

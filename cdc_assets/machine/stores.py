@@ -29,9 +29,6 @@ _AUTHORITIES = {
         "abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH",
     ),
 }
-# Delta's log store for S3 checks and then writes. With these two, Hadoop sends every create that
-# must not overwrite with `If-None-Match: *`, so of two writers of one version only one succeeds.
-FENCE = {"fs.s3a.create.performance": "true", "fs.s3a.create.conditional.enabled": "true"}
 
 
 def split(url: str) -> tuple[str, str, str]:
@@ -141,7 +138,6 @@ class Stores:
             "input.stream.type": "classic",
         }
         hadoop |= {name: setting(name) or value for name, value in patience.items()}
-        hadoop |= {name.removeprefix("fs.s3a."): value for name, value in FENCE.items()}
         return Access(
             "s3",
             _present(arrow | {"endpoint_override": endpoint}),

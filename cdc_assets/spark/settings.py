@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cdc_assets.machine.jars import connector_jars, delta_jars
+from cdc_assets.machine.log_store import LOG_STORE, LOG_STORE_KEY, log_store_jar
 from cdc_assets.machine.stores import SECRET_NAME, Stores
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.model.errors import ConfigError
@@ -98,7 +99,8 @@ def refuse_inexact(config: SparkConfig) -> None:
 
 def class_path(urls: Sequence[str]) -> list[Path]:
     """Delta's jars, and the connectors of the object stores at those URLs."""
-    connectors = (connector_jars(scheme) for scheme in sorted(set(map(scheme_of, urls))))
+    schemes = sorted(set(map(scheme_of, urls)))
+    connectors = [*map(connector_jars, schemes), [log_store_jar()] if "s3" in schemes else []]
     return list(dict.fromkeys(jar for jars in (delta_jars(), *connectors) for jar in jars))
 
 
@@ -113,6 +115,8 @@ def spark_settings(config: SparkConfig, urls: Sequence[str] = ()) -> dict[str, s
         "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
         "spark.driver.extraJavaOptions": _DRIVER_OPTIONS,
     }
+    if "s3" in map(scheme_of, urls):
+        settings[LOG_STORE_KEY] = LOG_STORE
     if is_local(master):
         settings |= _LOCAL
     else:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from cdc_assets.machine.log_store import LOG_STORE, LOG_STORE_KEY, log_store_jar
 from cdc_assets.machine.places import Place
-from cdc_assets.machine.stores import FENCE
 from cdc_assets.model.errors import CdcError
 
 if TYPE_CHECKING:
@@ -27,17 +27,15 @@ def checkpoint(spark: "SparkSession", folder: Place, version: int) -> None:
 
 
 def require_fence(spark: "SparkSession", folder: Place) -> None:
-    """Hadoop keeps a bucket's first settings, which in a user's own Spark may not be ours."""
-    if not folder.for_spark.startswith("s3a://") or (jvm := getattr(spark, "_jvm", None)) is None:
+    """A Spark that someone else started has Delta's own log store, unless they chose another."""
+    if not folder.for_spark.startswith("s3a://"):
         return
-    ours = spark._jsparkSession.sessionState().newHadoopConf()
-    actual = _path(jvm, folder).getFileSystem(ours).getConf()
-    if not all(actual.getBoolean(key, False) for key in FENCE):
-        settings = " and ".join(f"spark.hadoop.{key}=true" for key in FENCE)
+    chosen = spark.sparkContext.getConf().get(LOG_STORE_KEY) or ""
+    if not chosen or chosen.endswith("S3SingleDriverLogStore"):
         raise CdcError(
             "no_fence",
             f"This Spark writes to {folder} without conditional creates, so commits could be lost.",
-            f"Start the Spark that you provide with {settings}.",
+            f"Start it with {log_store_jar()} on its class path, and {LOG_STORE_KEY}={LOG_STORE}.",
         )
 
 
