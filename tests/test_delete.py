@@ -136,7 +136,8 @@ def test_a_lost_state_store_is_refused_until_delete(cdc, server, request, tmp_pa
         shutil.rmtree(tmp_path / ".cdc")
         lab.sql("UPDATE t SET id = 2")
 
-        assert "cdc-assets delete" in run("sync", code=1).stdout
+        refusal = run("sync", code=1).stdout
+        assert "does not know it" in refusal or "did not write" in refusal
         deleted = run.json("delete", "--yes", "--drop-target")
         assert (deleted["released"], deleted["dropped"]) == ([location], [])
         assert read_replica(location)["id"].to_pylist() == [1]
