@@ -151,9 +151,9 @@ def test_the_next_run_finishes_a_rewind_whose_process_died(run, lab):
 
 @slow
 def test_beside_a_live_writer_and_resumed_in_the_middle(run, lab, monkeypatch):
-    def resume_first(*arguments):
+    def resume_first(*arguments, **keywords):
         lab.store.set_paused(False)
-        mend(*arguments)
+        mend(*arguments, **keywords)
 
     mend = rewind.mend
     lab.sql(table("a"))
