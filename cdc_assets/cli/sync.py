@@ -41,7 +41,8 @@ def sync(
     before = [status(replicator, ask_source=False) for replicator in replicators]
     with interruptible(), project.engine(verbose=verbose) as engine:
         try:
-            runs = run_all(replicators, engine, Until(caught_up=not follow, position=position))
+            until = Until() if follow else Until(caught_up=True, afresh=True, position=position)
+            runs = run_all(replicators, engine, until)
         except Interrupted as interrupted:
             note("Stopped. The next sync carries on from here.")
             if follow and as_json:

@@ -57,13 +57,11 @@ def catch_up(
             f"{handle.name} no longer replicates {', '.join(gone)}.",
             "Reload the code location, and select again.",
         )
-    heal = True
     if replicator.config.copying.mode == "only":
-        # Only a copy catches up, and a run that heals would copy the tables not chosen too.
-        copy, replicas = tables, replicator.store.view().replicas
-        heal = any((record := replicas.get(known[k].id)) and record.doubt for k in tables)
+        # Only a copy catches up.
+        copy = tables
     replicator.store.request_copies(known[keys].id for keys in copy if not known[keys].held)
-    with watching(context, handle, replicator, Until(caught_up=True), heal) as watch:
+    with watching(context, handle, replicator, Until(caught_up=True)) as watch:
         [now] = deque(watch.polls(), maxlen=1)
     if now.paused:
         raise _paused(now, "and will finish what was asked once it is resumed")

@@ -75,7 +75,7 @@ def _until(replicator: Replicator, config: LoopConfig, sensed: bool) -> Until:
     if replicator.config.copying.mode != "only":
         return Until(idle=config.idle_seconds, limit=config.limit_seconds)
     # With no log there is nothing to wait for. Only a launch by hand copies every table again.
-    return Until(idle=0) if sensed else Until(caught_up=True)
+    return Until(idle=0) if sensed else Until(caught_up=True, afresh=True)
 
 
 def _needs_a_new_run(now: Status) -> bool:

@@ -87,15 +87,11 @@ def _copying(table: TableStatus) -> str:
 
 @contextmanager
 def watching(
-    context: OpExecutionContext,
-    handle: Handle,
-    replicator: Replicator,
-    until: Until,
-    heal: bool = True,
+    context: OpExecutionContext, handle: Handle, replicator: Replicator, until: Until
 ) -> Iterator[Watch]:
     spark = getattr(context.resources, handle.spark_key)
     with relaying(context), engine_of(replicator, spark) as engine:
-        run = Run(replicator, engine, until, label=context.run.run_id, heal=heal)
+        run = Run(replicator, engine, until, label=context.run.run_id)
         try:
             run.start()
             yield Watch(run, context.log)

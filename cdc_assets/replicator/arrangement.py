@@ -140,4 +140,4 @@ class Arrangement:
         if not (view.wants_copy(table) or view.is_behind(table)):
             if view.replicas[table_id].error:
                 self.steps.ledger.clear_error(table_id)
-            self.attempts.succeeded(table_id)
+            self.attempts.forget(table_id)

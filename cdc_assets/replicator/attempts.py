@@ -28,6 +28,10 @@ class Attempts:
         retry = self._retries.get(table_id)
         return not retry or (not retry.wait and (self.patience.following or not retry.exhausted))
 
+    def is_retried(self, table_id: str) -> bool:
+        retry = self._retries.get(table_id)
+        return retry is not None and not retry.exhausted
+
     def is_exhausted(self, table_id: str) -> bool:
         retry = self._retries.get(table_id)
         return retry is not None and retry.exhausted

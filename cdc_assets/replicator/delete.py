@@ -153,5 +153,6 @@ def _running(replicator: Replicator) -> CdcError:
     return CdcError(
         "running",
         f"{replicator.name} is running{where}. Nothing was deleted.",
-        "Stop its `sync`, or switch off both of its sensors and end its Dagster run. Then delete.",
+        f"Stop its `sync`; or switch off {replicator.name}_changes, then {replicator.name}_capture,"
+        " and end its Dagster run. Then delete.",
     )

@@ -40,7 +40,7 @@ class Desk:
         busy = self.busy
         for errand in errands(self.store, finished_at=None):
             if errand.kind == "settle":
-                if not self.writer.copier.publishing:
+                if not (busy or self.writer.copier.publishing):
                     finish(self.writer.lease, errand, None)
             elif busy:
                 continue

@@ -32,6 +32,8 @@ class Until:
 
     caught_up: bool = False
     """With the log's end as it stood at the start, first copies included."""
+    afresh: bool = False
+    """With `caught_up` and no log to catch up with: once every table has been copied again."""
     position: str | None = None
     """With `caught_up`: the replicas go no further than this position of the log."""
     idle: float | None = None
@@ -111,7 +113,7 @@ class Run:
 
     def _ask_for_copies(self) -> None:
         """With no log, only a copy can catch up."""
-        if self.replicator.config.copying.mode == "only" and self.until.caught_up and self.heal:
+        if self.replicator.config.copying.mode == "only" and self.until.afresh:
             self.store.request_copies(table.table_id for table in self.store.view().selected)
 
     def _await_lease(self) -> Lease | None:

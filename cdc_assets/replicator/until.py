@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdc_assets.model.errors import CdcError, stopped
+from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import SEQUENCE_COLUMN
 from cdc_assets.replicator.event_files import write_events
 from cdc_assets.replicator.project import Replicator
@@ -35,37 +36,75 @@ def stop_at(writer: "Writer", position: str) -> None:
     for table in _mergeable(writer, store.view()):
         writer.steps.audit(table.table_id)
     view = store.view()
-    tables, through, moment = (
-        _mergeable(writer, view),
-        writer.cut.sequence if writer.cut else 0,
-        0.0,
-    )
-    beyond = view.replicator.last_sequence + 1
-    for table in tables:
-        record = view.replicas[table.table_id]
-        last, first_beyond = _boundary(replicator, view, table, position)
-        through, moment = max((through, moment), last)
-        beyond = min(beyond, first_beyond or beyond)
-        landing = [step.through for step in store.open_steps(table.table_id)]
-        through = max([through, record.latest_applied, *landing])
-        if not replicator.source.reached(goal, offset_at(store, record.copied_after) or goal):
-            beyond = 0
-    if through >= beyond:
-        raise CdcError(
-            "already_past",
-            f"The replicas of {store.name} are already past {position}.",
-            f"To go back, see `cdc-assets cuts {store.name}` and `cdc-assets rewind`.",
-        )
+    tables = _mergeable(writer, view)
+    through, moment = _last_within(writer, view, tables, position, goal)
     if through:
         _end_a_batch(writer, view, through, goal, moment)
-        writer.merge(view, [_as_of(replicator, view, t, through) for t in tables], through)
+        _merge(writer, [_as_of(replicator, view, table, through) for table in tables], through)
         writer.record_cut(through)
-    if left := [t.full_name for t in view.selected if t not in tables and not view.holding(t)]:
+    writer.attempts.record_given_up()
+    if left := _left_behind(writer, through):
         raise CdcError(
             "cannot_stop_there",
             f"A past commit allows no copy or move, which these tables need: {', '.join(left)}.",
             "The others stand at that position. A plain `cdc-assets sync` catches them all up.",
         )
+
+
+def _last_within(
+    writer: "Writer", view: View, tables: list[TableRecord], position: str, goal: Offset
+) -> tuple[int, float]:
+    """The sequence number to stop at, and its commit's time if that is known."""
+    replicator, store = writer.replicator, writer.store
+    last = (writer.cut.sequence if writer.cut else 0, 0.0)
+    beyond = view.replicator.last_sequence + 1
+    for table in tables:
+        record = view.replicas[table.table_id]
+        within, first_beyond = _boundary(replicator, view, table, position)
+        landing = [(step.through, 0.0) for step in store.open_steps(table.table_id)]
+        last = max(last, within, (record.latest_applied, 0.0), *landing)
+        beyond = min(beyond, first_beyond or beyond)
+        # No staged event speaks for what a copy has read, or for what has been pruned.
+        unseen = offset_at(store, max(record.copied_after, table.pruned_through))
+        if unseen and not replicator.source.reached(goal, unseen):
+            beyond = 0
+    if last[0] >= beyond:
+        raise CdcError(
+            "already_past",
+            f"The replicas of {store.name} are already past {position}.",
+            f"To go back, see `cdc-assets cuts {store.name}` and `cdc-assets rewind`.",
+        )
+    return last
+
+
+def _merge(writer: "Writer", tables: list[TableRecord], through: int) -> None:
+    attempts = writer.attempts
+    while tables:
+        due = [table for table in tables if attempts.is_due(table.table_id)]
+        writer.merge(writer.store.view(), due, through)
+        view = writer.store.view()
+        tables = [
+            table
+            for table in tables
+            if attempts.is_retried(table.table_id) and not view.needs_copy(table)
+        ]
+        if tables and writer.stopping.wait(0.25):
+            raise stopped()
+
+
+def _left_behind(writer: "Writer", through: int) -> list[str]:
+    """The tables that do not stand there, and have no error or hold to say so."""
+    view, entries = writer.store.view(), writer.cut.entries if writer.cut else {}
+
+    def is_left(table: TableRecord) -> bool:
+        record, entry = view.replicas.get(table.table_id), entries.get(table.table_id)
+        if table.standing == "dropped":
+            return bool(record and record.placed_as and view.is_behind(table))
+        is_explained = table.refusal or view.holding(table) or (record and record.error)
+        stands = through and entry and entry.version is not None
+        return table.standing == "selected" and not (stands or is_explained)
+
+    return sorted(table.full_name for table in view.tables.values() if is_left(table))
 
 
 def _mergeable(writer: "Writer", view: View) -> list[TableRecord]:

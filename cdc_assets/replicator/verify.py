@@ -58,9 +58,7 @@ def verify(
     ]
     if repair and wrong:
         replicator.store.request_copies(wrong)
-        # With no log, a run that heals copies every table. Only a doubt needs that.
-        only = replicator.config.copying.mode == "only"
-        check.catch_up(heal=not only or any(verdicts[table_id].doubt for table_id in wrong))
+        check.catch_up(heal=True)
         for table_id, verdict in check.verdicts(wrong).items():
             verdicts[table_id] = replace(verdict, found=verdicts[table_id])
     selected = replicator.store.view().selected

@@ -57,6 +57,8 @@ class Writer:
         self.arrangement = Arrangement(self.copier, self.placement, self.attempts, heal)
         self.desk = Desk(self)
         self.cut = self.store.cut()
+        self._is_sure = True
+        """False after a round that failed: a commit whose answer was lost may have made a cut."""
         self._uncut = 0
         """The sequence number that the last round reached, if it made no cut there."""
         self._paused = self.store.view().replicator.paused
@@ -88,6 +90,14 @@ class Writer:
 
     def round(self) -> bool:
         """Apply what is staged, up to the limits of a batch. Returns whether that moved on."""
+        if not self._is_sure:
+            self.cut, self._uncut = self.store.cut(), 0
+        self._is_sure = False
+        moved = self._round()
+        self._is_sure = True
+        return moved
+
+    def _round(self) -> bool:
         cut = self.cut
         self.desk.serve()
         if self.cut is not cut:

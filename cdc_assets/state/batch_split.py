@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Select
 
 from cdc_assets.model.events import Offset
 from cdc_assets.state import tables as t
@@ -11,9 +14,9 @@ from cdc_assets.state.store import Store
 
 
 def offset_at(store: Store, sequence: int) -> Offset | None:
-    """Where the batch that ends at that sequence number ended in the log, if that is still kept."""
+    """Where in the log the first kept batch ends that reaches this sequence number."""
     with store.database.read() as connection:
-        batch = connection.execute(store.rows(t.batches, last_sequence=sequence)).first()
+        batch = connection.execute(_reaching(store, sequence)).first()
     return batch.source_offset if batch else None
 
 
@@ -25,10 +28,8 @@ def split_batch(
     halves: Mapping[StagedFile, Sequence[StagedFile]],
 ) -> None:
     """`halves` replace each file that has events on both sides of `through`."""
-    last = t.batches.c.last_sequence
-    query = lease.store.rows(t.batches).where(last >= through).order_by(last).limit(1)
     with lease.transaction() as transaction:
-        whole = transaction.connection.execute(query).mappings().one()
+        whole = transaction.connection.execute(_reaching(lease.store, through)).mappings().one()
         if whole["last_sequence"] == through:
             return
         for file, parts in halves.items():
@@ -45,3 +46,8 @@ def split_batch(
             source_time=source_time or whole["source_time"],
             staged_at=whole["staged_at"],
         )
+
+
+def _reaching(store: Store, sequence: int) -> Select[Any]:
+    last = t.batches.c.last_sequence
+    return store.rows(t.batches).where(last >= sequence).order_by(last).limit(1)

@@ -124,11 +124,16 @@ class View:
         """What keeps the replica from being written. Until there is one, no change can harm it."""
         replica = self.replicas.get(table.table_id)
         exists = replica is not None and replica.version is not None
-        return [
-            hold
-            for hold in self.holds
-            if hold.table_id == table.table_id and (exists or hold.kind == "new_table")
-        ]
+
+        def concerns(hold: Hold) -> bool:
+            if hold.table_id == table.table_id:
+                return exists or hold.kind == "new_table"
+            # It cannot have its place while a replica whose rename is held still has that name.
+            other = self.replicas.get(hold.table_id)
+            names = other.placed_as[1:] if other and other.placed_as else None
+            return names == (table.schema_name, table.name)
+
+        return list(filter(concerns, self.holds))
 
     def is_behind(self, table: TableRecord) -> bool:
         replica = self.replicas[table.table_id]

@@ -71,16 +71,20 @@ def test_a_held_rename_leaves_the_folder_and_a_kept_replica_outlives_its_table(l
     lab.sync()
     folders = {name: Path(lab.table(name).location) for name in "tkd"}
     lab.sql("ALTER TABLE t RENAME TO u; DROP TABLE k; DROP TABLE d")
+    lab.sql("CREATE TABLE t (n int PRIMARY KEY)")
     lab.sync()
     lab.sync()
 
     assert {name for name, folder in folders.items() if folder.exists()} == {"t", "k"}
-    assert [(table.table, table.state) for table in lab.status().tables] == [("u", "HELD")]
+    assert [(table.table, table.state) for table in lab.status().tables] == [
+        ("t", "HELD"),
+        ("u", "HELD"),
+    ]
 
     lab.store.approve(lab.store.view().holds)
     lab.sync()
     lab.assert_equal()
-    assert not folders["t"].exists()
+    assert Path(lab.table("t").location) == folders["t"]
 
 
 @pytest.mark.slow

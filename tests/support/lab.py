@@ -50,7 +50,7 @@ class Lab:
         return Run(self.replicator, self.engine, Until(**until)).start()
 
     def sync(self, fails=False):
-        run = self.start(caught_up=True)
+        run = self.start(caught_up=True, afresh=True)
         try:
             assert run.wait(PATIENCE_SECONDS), f"sync did not end: {self.status()}"
         finally:
