@@ -38,11 +38,13 @@ def test_spark_config_wins_over_the_environment_in_every_library():
     ours = {key.removeprefix("fs.s3a.bucket.b."): value for key, value in hadoop.items()}
     for expected, *found in [
         ("config's secret", "secret_key", "AWS_SECRET_ACCESS_KEY", "secret.key"),
-        (None, "session_token", "AWS_SESSION_TOKEN", "session.token"),
         ("eu-west-1", "region", "AWS_REGION", "endpoint.region"),
         ("http://127.0.0.1:9", "endpoint_override", "AWS_ENDPOINT_URL", "endpoint"),
     ]:
         assert list(map(dict.get, (access.arrow, access.delta, ours), found)) == [expected] * 3
+    # Left unset, these two would take the environment's token.
+    assert (access.delta["AWS_SESSION_TOKEN"], ours["session.token"]) == ("", "")
+    assert "session_token" not in access.arrow
     assert ours["path.style.access"] == "true"
     assert "secret" not in f"{stores!r} {access!r} {redact(ours['secret.key'])}"
 

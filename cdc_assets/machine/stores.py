@@ -116,6 +116,7 @@ class Stores:
             "AWS_SESSION_TOKEN": token,
             "AWS_REGION": region,
             "AWS_ENDPOINT_URL": endpoint,
+            "AWS_ENDPOINT_URL_S3": endpoint if "AWS_ENDPOINT_URL_S3" in self.given else None,
             "AWS_ALLOW_HTTP": "true" if endpoint and endpoint.startswith("http://") else None,
         }
         # Hadoop's own chain knows neither profiles nor web identities, as the other two do.
@@ -138,11 +139,14 @@ class Stores:
             "input.stream.type": "classic",
         }
         hadoop |= {name: setting(name) or value for name, value in patience.items()}
+        # Both would fill the gap from the environment, and send its token to another store.
+        is_foreign = bool(key and not token and self._first("AWS_SESSION_TOKEN"))
         return Access(
             "s3",
             _present(arrow | {"endpoint_override": endpoint}),
-            _present(delta),
-            {own + name: value for name, value in _present(hadoop).items()},
+            _present(delta) | ({"AWS_SESSION_TOKEN": ""} if is_foreign else {}),
+            {own + name: value for name, value in _present(hadoop).items()}
+            | ({f"{own}session.token": ""} if is_foreign else {}),
         )
 
     def _gs(self, bucket: str) -> Access:

@@ -41,7 +41,7 @@ class PasswordCommand:
             raise _failed(f"ended with status {done.returncode}")
         if not (password := done.stdout.decode(errors="replace").rstrip("\r\n")):
             raise _failed("printed nothing")
-        conceal(password)
+        conceal(password, short_lived=True)
         return password
 
 

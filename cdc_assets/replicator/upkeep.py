@@ -20,7 +20,6 @@ from cdc_assets.state.errands import errands
 from cdc_assets.state.pruning import Pruner
 from cdc_assets.state.records import TableRecord
 from cdc_assets.state.retention import dropped_at, oldest_in_cuts
-from cdc_assets.state.tending import note
 
 if TYPE_CHECKING:
     from cdc_assets.replicator.writer import Writer
@@ -133,7 +132,6 @@ class _Upkeep:
                 self.writer.lease.check()
                 target.drop(record.location)
                 self.counts["replicas_removed"] += 1
-            note(self.writer.lease, table_id, None)
             self.pruner.forget(table_id)
 
     @contextmanager

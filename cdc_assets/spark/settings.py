@@ -143,7 +143,8 @@ def hadoop_settings(config: SparkConfig, urls: Sequence[str]) -> dict[str, str]:
 
 def session_settings(config: SparkConfig) -> dict[str, str]:
     """What can still be set on a new session of a Spark that someone else started."""
-    return _EXACT | _QUICK | config.config
+    hidden = {"spark.sql.redaction.options.regex": f"{SECRET_NAME}|url"}
+    return _EXACT | _QUICK | hidden | config.config
 
 
 def size_settings(config: SparkConfig, cores: int, *, large: bool) -> dict[str, str]:

@@ -10,7 +10,6 @@ from cdc_assets.model.errors import stopped
 from cdc_assets.state import tables as t
 from cdc_assets.state.lease import Lease
 from cdc_assets.state.records import TableRecord
-from cdc_assets.state.tending import KIND as NOTES
 
 ROWS_AT_ONCE = 2000
 # SQLite's writers poll for its lock, and would never find it free without this.
@@ -82,7 +81,7 @@ class Pruner:
 
     def errands(self, before: float) -> None:
         errands = t.errands.c
-        self._delete(errands.id, errands.finished_at < before, errands.kind != NOTES)
+        self._delete(errands.id, errands.finished_at < before)
 
     def forget(self, table_id: str) -> None:
         """Every trace of a dropped table. Its own row goes last, so that this can be repeated."""

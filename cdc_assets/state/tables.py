@@ -185,6 +185,8 @@ verdicts = _table(
     *map(_count, ("copies", "rows", "missing", "extra", "different")),
     Column("error", JSON),
 )
+# What upkeep has done to each replica.
+tendings = _table("tendings", _key("target"), _key("table_id"), _required("notes", JSON))
 # One row for each condition or event, so that it is told once.
 alerts = _table(
     "alerts",

@@ -1,18 +1,11 @@
-"""What upkeep has done to each replica, so that the next one repeats none of it.
+"""What upkeep has done to each replica, so that the next one repeats none of it."""
 
-The notes on a replica are the outcome of one finished errand, which is replaced and never pruned.
-"""
-
-import time
 from dataclasses import dataclass
 
 from cdc_assets.state import tables as t
 from cdc_assets.state.database import parse
-from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import Lease, Transaction
 from cdc_assets.state.store import Store
-
-KIND = "tended"
 
 
 @dataclass(frozen=True)
@@ -25,11 +18,12 @@ class Tended:
 
 
 def tended(store: Store, table_id: str) -> Tended:
-    found = errands(store, id=_id(table_id))
-    return parse(Tended, found[0].outcome) if found else Tended()
+    with store.database.read() as connection:
+        found = connection.execute(store.rows(t.tendings, table_id=table_id)).first()
+    return parse(Tended, found.notes) if found else Tended()
 
 
-def note(lease: Lease, table_id: str, notes: Tended | None) -> None:
+def note(lease: Lease, table_id: str, notes: Tended) -> None:
     with lease.transaction() as transaction:
         _note(transaction, table_id, notes)
 
@@ -41,12 +35,6 @@ def adopt(lease: Lease, table_id: str, old: int, new: int, notes: Tended) -> Non
         _note(transaction, table_id, notes)
 
 
-def _note(transaction: Transaction, table_id: str, notes: Tended | None) -> None:
-    transaction.delete(t.errands, id=_id(table_id))
-    if notes is not None:
-        times = dict.fromkeys(("asked_at", "finished_at"), time.time())
-        transaction.insert(t.errands, id=_id(table_id), kind=KIND, outcome=notes, **times)
-
-
-def _id(table_id: str) -> str:
-    return f"{KIND}/{table_id}"
+def _note(transaction: Transaction, table_id: str, notes: Tended) -> None:
+    if not transaction.update(t.tendings, {"table_id": table_id}, notes=notes):
+        transaction.insert(t.tendings, table_id=table_id, notes=notes)

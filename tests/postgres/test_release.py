@@ -46,3 +46,11 @@ def test_another_server_with_the_same_names_is_left_alone(follower, follower_on)
     with follower_on(ThrowawayPostgres(), source=names) as other:
         assert other.sync().source.release(follower.sync().bookmark) == []
         assert (other.slots(), other.publications()) == (1, 1)
+
+
+def test_a_publication_that_was_only_named_is_left_alone(follower):
+    follower.sql("CREATE PUBLICATION theirs")
+    follower.configure(source={"publication": "theirs"})
+
+    assert follower.source.release(Bookmark()) == []
+    assert follower.publications() == 1

@@ -107,6 +107,19 @@ def test_a_copy_url_of_another_database_is_refused(follower, server):
     assert (caught.type, caught.value.problem.code) == (CdcError, "wrong_copy_url")
 
 
+@pytest.mark.slow
+def test_a_standby_that_stays_with_the_old_primary_is_not_copied_from(follower_on):
+    primary = ThrowawayPostgres()
+    with follower_on(primary) as follower, standby_of(primary) as heir, standby_of(primary) as old:
+        PostgresDatabase(heir.url()).sql("SELECT pg_promote()")
+        follower.sql("CREATE TABLE lost AS SELECT generate_series(1, 500000)")
+        move(follower, heir)
+        follower.configure(source={"copy_url": old.url()})
+
+        with pytest.raises(TransientError, match="on timeline 1"), follower.source.snapshot():
+            pass
+
+
 def move(follower, server):
     follower.url = server.url()
     follower.database.url = follower.url

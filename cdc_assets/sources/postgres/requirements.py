@@ -93,5 +93,5 @@ def _taken(kind: str, name: str) -> Problem:
         f"The {kind} {name} exists, but the state store does not know it as this replicator's.",
         f"Restore the state folder, or set `source.{kind}` to another name. "
         f"If a DBA made it for us, set `source.manage: false`. "
-        "If the state is lost for good, `cdc-assets delete` removes it.",
+        "If the state is lost for good, see what `cdc-assets delete` says.",
     )

@@ -16,7 +16,12 @@ from cdc_assets.sources.postgres.config import PostgresConfig
 from cdc_assets.sources.postgres.connection import Connection, Server
 from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
 from cdc_assets.sources.postgres.slot import Claim, Slot
-from cdc_assets.sources.postgres.standby import await_replay, await_successors, check_kin
+from cdc_assets.sources.postgres.standby import (
+    await_replay,
+    await_successors,
+    check_kin,
+    check_timeline,
+)
 from cdc_assets.sources.postgres.writers import settled
 
 _logger = logging.getLogger(__name__)
@@ -139,6 +144,7 @@ class PostgresSource:
                 if positions.is_standby(standby):
                     end = positions.mark if self._reads_log else positions.flush_position
                     await_replay(standby, end(source))
+                    check_timeline(source, standby)
         with open_snapshot(self._standby or self._server, resumes=self._reads_log) as snapshot:
             if self._reads_log:
                 with self._server.session() as source:
@@ -152,6 +158,15 @@ class PostgresSource:
         # With an offset and no claim, the state store knows that nothing was made.
         made = claim.managed if claim else bookmark.offset is None
         if not (made and self._replicator.source.manage):
+            return []
+        source = self._replicator.source
+        assert isinstance(source, PostgresConfig)
+        if claim is None and (source.slot or source.publication):
+            # A derived name can only be ours. One that was given may be a DBA's or another tool's.
+            logging.getLogger(__name__).warning(
+                "No state shows that this replicator made its slot and publication, so they stay. "
+                "If they are its own, use pg_drop_replication_slot and DROP PUBLICATION."
+            )
             return []
         with self._server.session() as connection:
             database = connection.info.dbname

@@ -71,6 +71,19 @@ def await_replay(standby: Connection, position: int) -> None:
         time.sleep(0.02)
 
 
+def check_timeline(source: Connection, standby: Connection) -> None:
+    """Positions on two timelines compare, and yet stand for different commits."""
+    ours, theirs = Origin.of(source).timeline, Origin.of(standby).timeline
+    # The control file lags until a restartpoint, and the receiver shows only to a monitoring role.
+    receiving = one(standby, "SELECT (SELECT received_tli FROM pg_stat_wal_receiver)")[0]
+    if ours not in (theirs, receiving):
+        raise TransientError(
+            "standby_behind",
+            f"The standby at `source.copy_url` is on timeline {theirs}, and the source on {ours}.",
+            "Make it follow the source. If it does, run CHECKPOINT on the source and then on it.",
+        )
+
+
 def await_successors(source: Connection) -> None:
     """Wait until the standbys that may take over have every commit that can be seen now.
 

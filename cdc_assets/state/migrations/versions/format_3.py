@@ -1,4 +1,4 @@
-"""Holds, errands, the history of lag, verdicts and alerts."""
+"""Holds, errands, the history of lag, verdicts, upkeep's notes and alerts."""
 
 from typing import Any
 
@@ -55,6 +55,9 @@ def upgrade() -> None:
         _required("time", sa.Double),
         *map(_count, ("copies", "rows", "missing", "extra", "different")),
         sa.Column("error", sa.JSON),
+    )
+    op.create_table(
+        "tendings", *map(_key, ("replicator", "target", "table_id")), _required("notes", sa.JSON)
     )
     op.create_table(
         "alerts",
