@@ -96,6 +96,7 @@ def test_init_sync_status_and_verify_then_a_tampered_replica(cdc, database, tmp_
     assert "id=3" in verified.stdout
 
 
+@pytest.mark.slow
 def test_follow_replicates_a_change_quietly_and_ends_on_sigterm(cdc, database, config, start):
     def tables():
         return replicator_in(cdc("status", "--json", config=config))["tables"]

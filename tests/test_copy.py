@@ -58,6 +58,7 @@ def test_a_keyed_copy_resumes_and_a_keyless_one_starts_again(lab, chunks):
     assert not list(lab.folder.glob(".cdc/staging/*/copies/*"))
 
 
+@pytest.mark.slow
 def test_a_resumed_copy_never_takes_another_rows_long_value(lab, chunks):
     lab.sql(KEYED)
     chunks.before[2] = cut_short

@@ -113,7 +113,7 @@ def test_changes_to_the_chunk_by_column_count_once(lab, monkeypatch, table, colu
     check_changes_around_the_watermarks(lab, monkeypatch, table, least_chunks=1)
 
 
-@quick_only_on("mysql")
+@quick_only_on()
 def test_a_copy_ends_under_continuous_writes(lab):
     fill(lab, "keyed")
     fill(lab, "keyless")

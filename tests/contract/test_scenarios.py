@@ -20,7 +20,7 @@ def cases():
                 if name in scenario.not_on:
                     continue
                 quick = {
-                    "postgres": scenario.name not in postgres.SLOW,
+                    "postgres": scenario.name in postgres.QUICK,
                     "mysql": scenario.name in mysql.QUICK,
                 }.get(name)
                 marks = () if quick and mode == "stepwise" else pytest.mark.slow
@@ -66,5 +66,6 @@ def test_names_are_distinct_and_fit_a_database(kind):
     assert max(map(len, names)) <= 63
 
 
-def test_every_quick_scenario_exists():
-    assert {scenario.name for scenario in scenarios_for(KINDS["mysql"].dialect)} >= mysql.QUICK
+@pytest.mark.parametrize(("name", "quick"), [("postgres", postgres.QUICK), ("mysql", mysql.QUICK)])
+def test_every_quick_scenario_exists(name, quick):
+    assert {scenario.name for scenario in scenarios_for(KINDS[name].dialect)} >= quick

@@ -79,6 +79,7 @@ def test_random_cascades_need_no_copy(lab, names, images):
         assert_exact_with_one_copy(lab)
 
 
+@pytest.mark.slow
 def test_first_copy_and_verify_finish_under_deletes_of_a_grandparent(lab, chunks):
     lab.sql(CHAIN)
     lab.configure(tables={"exclude": ["*.line"]})
