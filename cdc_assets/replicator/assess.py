@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cdc_assets.machine.places import Place
-from cdc_assets.model.config import OBJECT_STORES
+from cdc_assets.model.config_values import OBJECT_STORES
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.plugins import scheme_of
 from cdc_assets.model.source import Assessment

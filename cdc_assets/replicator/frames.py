@@ -99,3 +99,7 @@ def locate(replicator: Replicator, files: Sequence[StagedFile | Chunk]) -> list[
     if missing := staging.missing([file.path for file in files]):
         raise InDoubtError("staging_lost", f"The staged file {staging.root}/{missing[0]} is gone.")
     return paths
+
+
+def no_rows(spark: SparkSession, schema: Schema) -> DataFrame:
+    return read_parquet(spark, [], schema.cells | {SEQUENCE_COLUMN: "bigint"})

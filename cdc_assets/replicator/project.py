@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cdc_assets.machine.stores import Stores, UsesStores
-from cdc_assets.model.config import OBJECT_STORES, TARGET_NAME, Config
+from cdc_assets.model.config import TARGET_NAME, Config
 from cdc_assets.model.config_file import load_config
+from cdc_assets.model.config_values import OBJECT_STORES
 from cdc_assets.model.plugins import plugin, scheme_of
 from cdc_assets.model.source import Source
 from cdc_assets.model.target import Replica, Target

@@ -6,16 +6,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.apply import stored_alike
 from cdc_assets.replicator.copied import copied_rows, point_of
-from cdc_assets.replicator.frames import LARGE_BYTES, Staged
+from cdc_assets.replicator.frames import LARGE_BYTES, Staged, no_rows
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Audit, Prepared, Steps
 from cdc_assets.spark.engine import Engine
 from cdc_assets.spark.failures import full_text
-from cdc_assets.spark.sql import read_parquet
 from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, TableRecord
 
 
@@ -66,7 +64,7 @@ def start_empty(steps: Steps, engine: Engine, table: TableRecord) -> None:
         schema = steps.store.schema(table.table_id, version)
         with engine.borrow("copy") as spark:
             step = Step(audit.next_number, "copy", start, start, version)
-            mend(steps, spark, audit, _no_rows(spark, schema), step)
+            mend(steps, spark, audit, no_rows(spark, schema), step)
 
 
 def mend(
@@ -116,7 +114,7 @@ def _newest(
         held = target.read(spark, replica, written.version)
     except InDoubtError:
         return None
-    expected = _no_rows(spark, replica.schema)
+    expected = no_rows(spark, replica.schema)
     return (written.version, held) if dict(held.dtypes) == dict(expected.dtypes) else None
 
 
@@ -129,9 +127,5 @@ def _fence(steps: Steps, spark: SparkSession, audit: Audit, coming: Step) -> Aud
     step = Step(coming.number, "reshape", applied, applied, version)
     schema = steps.store.schema(record.table_id, version)
     steps.ledger.begin_step(record.table_id, step, 0, None)
-    steps.commit(Prepared(record, step, Diff(_no_rows(spark, schema), "append")))
+    steps.commit(Prepared(record, step, Diff(no_rows(spark, schema), "append")))
     return steps.audit(record.table_id)
-
-
-def _no_rows(spark: SparkSession, schema: Schema) -> DataFrame:
-    return read_parquet(spark, [], schema.cells | {SEQUENCE_COLUMN: "bigint"})

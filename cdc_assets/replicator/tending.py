@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 from pyspark.sql import SparkSession
 
 from cdc_assets.model.errors import stopped
-from cdc_assets.model.schema import SEQUENCE_COLUMN
 from cdc_assets.model.target import Diff, Step
+from cdc_assets.replicator.frames import no_rows
 from cdc_assets.replicator.steps import Prepared
-from cdc_assets.spark.sql import read_parquet
 from cdc_assets.state.records import ReplicaRecord
 from cdc_assets.state.tending import Tended, adopt, note, tended
 
@@ -105,8 +104,7 @@ def _seal(writer: "Writer", spark: SparkSession, record: ReplicaRecord, notes: T
         note(writer.lease, table_id, notes)
         return notes
     step = _empty_step(record)
-    cells = writer.store.schema(table_id, record.schema_version).cells
-    nothing = read_parquet(spark, [], cells | {SEQUENCE_COLUMN: "bigint"})
+    nothing = no_rows(spark, writer.store.schema(table_id, record.schema_version))
     if not writer.store.open_steps(table_id):
         writer.ledger.begin_step(table_id, step, 0, None)
     steps.commit(Prepared(record, step, Diff(nothing, "append")))

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from cdc_assets.machine.stores import split
-from cdc_assets.model.config import Section, TargetConfig, resolve_place
+from cdc_assets.model.config import Section, TargetConfig
+from cdc_assets.model.config_values import resolve_place
 
 # These change neither what a version holds, nor the step numbers, nor the table's protocol.
 _HARMLESS = (
