@@ -5,6 +5,7 @@ from deltalake import DeltaTable
 
 from cdc_assets.model.errors import TransientError
 from cdc_assets.model.source import CopyRequest
+from cdc_assets.replicator.reading import Reading
 from cdc_assets.sources.postgres import chunk
 from tests.support.chunk_hooks import cut_short
 
@@ -85,6 +86,35 @@ def test_a_rewrite_between_chunks_restarts_the_copy(lab, chunks):
 
     lab.assert_equal()
     assert (lab.table("keyed").copies, lab.table("keyed").failures) == (1, 0)
+
+
+@pytest.mark.slow
+def test_a_lost_snapshot_costs_one_try_however_many_chunks_are_left(lab, chunks, monkeypatch):
+    lab.sql(KEYED + "CREATE TABLE merging (id int PRIMARY KEY)")
+    lab.configure(copy={"chunk_rows": 50, "parallelism": 2}, tables={"include": ["*.merging"]})
+    lab.sync()
+    failures, read = [], Reading._read
+
+    def read_noting_failures(*arguments):
+        try:
+            return read(*arguments)
+        except TransientError as error:
+            failures.append(error.problem.code)
+            raise
+
+    def end_the_snapshot():
+        if chunks.before.pop(2, None):
+            lab.sql("""SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+                WHERE datname = current_database() AND query LIKE 'RELEASE%'""")
+
+    monkeypatch.setattr(Reading, "_read", read_noting_failures)
+    chunks.before[2] = end_the_snapshot
+    lab.configure(copy={"chunk_rows": 50, "parallelism": 2})
+    lab.sync()
+
+    lab.assert_equal()
+    # With more than two cores, two chunks are read at a time.
+    assert failures in (["snapshot_lost"], ["snapshot_lost"] * 2)
 
 
 def test_a_chunk_gives_way_to_a_session_that_it_blocks(lab, monkeypatch):

@@ -80,7 +80,8 @@ def steady_writes(lab):
 def test_disk_use_stays_flat_and_rewind_reaches_the_oldest_kept_cut(cdc, lab):
     lab.sql("CREATE TABLE t (id int PRIMARY KEY, n int, note text)")
     lab.sql("INSERT INTO t SELECT id, 0 FROM generate_series(1, 2000) id")
-    lab.configure(retention=f"{PERIOD}s")
+    # Each version takes room, so their rate must not rise as the JVM warms up.
+    lab.configure(retention=f"{PERIOD}s", batch={"interval": "4s"})
     lab.sync()
     sizes = []
     with lab.following(), steady_writes(lab):

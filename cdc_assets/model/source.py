@@ -81,6 +81,10 @@ If it reads at an exact point of its own, it yields that too.
 """
 
 
+SNAPSHOT_LOST = "snapshot_lost"
+"""The code of a chunk's TransientError that only another snapshot can mend."""
+
+
 class Snapshot(Protocol):
     """One view of the source, shared by the chunks of the tables that are copied together."""
 

@@ -114,8 +114,9 @@ class Copier:
                         if table_id not in settled:
                             raise unsettled(table)
                         copy, todo = self._plan(snapshot, table, view.replicator.last_sequence)
+                        failed = threading.Event()
                         reads[table_id] = [
-                            pool.submit(self._read, snapshot, copy, bounds, beside)
+                            pool.submit(self._read, snapshot, copy, bounds, beside, failed)
                             for bounds in todo
                         ]
                 for table_id, futures in reads.items():
@@ -150,12 +151,26 @@ class Copier:
         self._discard(copy)
         return None
 
-    def _read(self, snapshot: Snapshot, copy: Copy, bounds: Json, beside_merges: bool) -> None:
+    def _read(
+        self,
+        snapshot: Snapshot,
+        copy: Copy,
+        bounds: Json,
+        beside_merges: bool,
+        failed: threading.Event,
+    ) -> None:
+        """Once one chunk has `failed`, the others would only fail in turn, each as slowly."""
         with self._spare_cores if beside_merges else nullcontext(), self._connections:
+            if failed.is_set():
+                return
             if copy.table_id in self._withdrawn or self._reading.stopping.is_set():
                 raise stopped()
             self.steps.ledger.lease.check()
-            chunk = self._reading.read(snapshot, copy, bounds)
+            try:
+                chunk = self._reading.read(snapshot, copy, bounds)
+            except Exception:
+                failed.set()
+                raise
             passing("after_chunk")
             self.steps.ledger.finish_chunk(copy, chunk)
 

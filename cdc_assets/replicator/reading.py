@@ -5,12 +5,11 @@ import threading
 import time
 import uuid
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from cdc_assets.model.errors import CdcError, TransientError, stopped
 from cdc_assets.model.schema import Json
-from cdc_assets.model.source import CopyRequest, Snapshot
+from cdc_assets.model.source import SNAPSHOT_LOST, CopyRequest, Snapshot
 from cdc_assets.replicator.chunks import ChunkTask, Pace
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.engine import Engine
@@ -67,8 +66,11 @@ class Reading:
     def read(self, snapshot: Snapshot, copy: Copy, bounds: Json) -> Chunk:
         """A chunk gives way to a session that it blocks, so it may take several tries."""
         for wait in _CHUNK_WAITS:
-            with suppress(TransientError):
+            try:
                 return self._read(snapshot, copy, bounds)
+            except TransientError as error:
+                if error.problem.code == SNAPSHOT_LOST:
+                    raise
             if self.stopping.wait(wait):
                 raise stopped()
         return self._read(snapshot, copy, bounds)

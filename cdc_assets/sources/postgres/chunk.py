@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 from psycopg import errors, sql
 
-from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.errors import InDoubtError, TransientError
 from cdc_assets.model.schema import Schema
+from cdc_assets.model.source import SNAPSHOT_LOST
 from cdc_assets.sources.postgres.connection import Connection, Server, one
 from cdc_assets.sources.postgres.copy_text import read_text
 from cdc_assets.sources.postgres.values import decode_column
@@ -43,7 +44,7 @@ class PagesReader:
     def __call__(self) -> Iterator[pa.Table]:
         with self.server.session(self.application) as connection, connection.transaction():
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            connection.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(self.snapshot))
+            self._import_snapshot(connection)
             connection.execute("SET enable_seqscan = off; SET max_parallel_workers_per_gather = 0")
             try:
                 query = self._query(connection)
@@ -54,6 +55,16 @@ class PagesReader:
                     yield pa.table(cells or {"_row": constant.is_valid()})
             except (errors.UndefinedTable, errors.UndefinedColumn):
                 raise _altered() from None
+
+    def _import_snapshot(self, connection: Connection) -> None:
+        try:
+            connection.execute(sql.SQL("SET TRANSACTION SNAPSHOT {}").format(self.snapshot))
+        except (errors.InvalidParameterValue, errors.UndefinedObject):
+            raise TransientError(
+                SNAPSHOT_LOST,
+                "The session that held the copy's snapshot has ended.",
+                "The copy goes on under another. If this repeats, see what ends idle sessions.",
+            ) from None
 
     def _query(self, connection: Connection) -> sql.Composed:
         pages = self.pages
