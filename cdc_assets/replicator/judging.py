@@ -21,7 +21,6 @@ from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.steps import DISTURBED, MISSING
 from cdc_assets.replicator.verdict import Verdict
 from cdc_assets.spark.engine import Engine
-from cdc_assets.state import tables as t
 from cdc_assets.state.records import Chunk, Copy, Cut, CutEntry, ReplicaRecord, TableRecord, View
 
 
@@ -148,9 +147,7 @@ class Judge:
         entry = CutEntry(table.full_name, record.version)
         if cut and cut.entries.get(table.table_id) == entry:
             return cut.source_offset
-        with store.database.read() as connection:
-            batch = connection.execute(store.rows(t.batches, last_sequence=through)).first()
-        return batch.source_offset if batch else None
+        return store.batch_offset(through)
 
     def _excusing_uncopied(self, verdict: Verdict) -> Verdict:
         never = self.replicator.config.copying.mode == "never"

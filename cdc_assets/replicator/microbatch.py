@@ -49,13 +49,8 @@ class MicroBatch:
 
     def stage(self) -> int:
         """Stage the log up to its present end, and return the last sequence number."""
-        writer = self._writer
-        writer.start()
-        while (sequence := writer.capture.caught_up_at) is None:
-            if writer.capture.error:
-                raise writer.capture.error
-            writer.await_news()
-        return sequence
+        self._writer.start()
+        return self._writer.await_backlog()
 
     def diff(self) -> Diffs:
         """Finish the copies that are due, then reduce each table's events to a diff."""

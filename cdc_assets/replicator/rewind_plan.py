@@ -13,7 +13,6 @@ from cdc_assets.replicator.cut_history import (
     versions_of,
 )
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.state import tables as t
 from cdc_assets.state.records import Cut, TableRecord, View
 
 CUT_GONE = "cut_gone"
@@ -62,9 +61,8 @@ def choose_cut(replicator: Replicator, point: Point) -> Cut:
 def plan_returns(replicator: Replicator, cut: Cut) -> list[Return]:
     """Raises unless every table that the cut has can be put back."""
     store, view = replicator.store, replicator.store.view()
-    with store.database.read() as connection:
-        if not connection.execute(store.rows(t.batches, last_sequence=cut.sequence)).first():
-            raise cut_gone(replicator, cut.number, "it has been pruned")
+    if store.batch_offset(cut.sequence) is None:
+        raise cut_gone(replicator, cut.number, "it has been pruned")
     return [_plan(replicator, view, cut, table_id) for table_id in versions_of(cut)]
 
 

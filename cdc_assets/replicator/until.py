@@ -25,10 +25,7 @@ if TYPE_CHECKING:
 def stop_at(writer: "Writer", position: str) -> None:
     replicator, store = writer.replicator, writer.store
     goal = replicator.source.goal_at(position)
-    while writer.capture.caught_up_at is None:
-        if writer.capture.error or writer.stopping.is_set():
-            raise writer.capture.error or stopped()
-        writer.await_news()
+    writer.await_backlog()
     if store.view().replicator.paused:
         raise CdcError(
             "paused", f"{store.name} is paused.", f"Run `cdc-assets resume {store.name}` first."
@@ -117,7 +114,6 @@ def _boundary(
     """The number and time of its last event within `position`, and the next one's number."""
     source, last = replicator.source, view.replicator.last_sequence
     files, truncates = replicator.store.staged(table.table_id, table.pruned_through, last)
-    files.sort(key=lambda file: file.first_sequence)
     marks = [(event.sequence, event.time, event.position) for event in truncates if event.position]
     # Files of rows do not overlap each other, nor do those of cascades.
     for alike in ([f for f in files if not f.cascades], [f for f in files if f.cascades]):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from cdc_assets.model.crash_points import passing
-from cdc_assets.model.errors import CdcError
+from cdc_assets.model.errors import CdcError, stopped
 from cdc_assets.replicator.apply import prepare
 from cdc_assets.replicator.arrangement import Arrangement
 from cdc_assets.replicator.assess import obstacles
@@ -84,9 +84,17 @@ class Writer:
         self.capture.stop()
         self.desk.stop()
 
-    def await_news(self, seconds: float = 0.5) -> None:
-        self.news.wait(seconds)
+    def await_news(self) -> None:
+        self.news.wait(0.5)
         self.news.clear()
+
+    def await_backlog(self) -> int:
+        """Wait until the log is staged as it stood at the start. Returns that sequence number."""
+        while (sequence := self.capture.caught_up_at) is None:
+            if self.capture.error or self.stopping.is_set():
+                raise self.capture.error or stopped()
+            self.await_news()
+        return sequence
 
     def round(self) -> bool:
         """Apply what is staged, up to the limits of a batch. Returns whether that moved on."""

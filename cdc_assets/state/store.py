@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
 
 from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json, Schema
 from cdc_assets.model.source import Bookmark
 from cdc_assets.model.target import Step
@@ -167,6 +168,12 @@ class Store:
                     break
                 frontier = batch.last_sequence
         return frontier
+
+    def batch_offset(self, last_sequence: int) -> Offset | None:
+        """Where in the log the batch ends that ends at that number, if it is still kept."""
+        with self.database.read() as connection:
+            batch = connection.execute(self.rows(t.batches, last_sequence=last_sequence)).first()
+        return batch.source_offset if batch else None
 
     def backlog(self, table_id: str, after: int) -> tuple[int, float | None]:
         """How many changes of the table lie past `after`, and the time of its oldest event."""
