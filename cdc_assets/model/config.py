@@ -200,6 +200,7 @@ class SparkConfig(Section):
     planned = ("remote",)
 
     master: str = "local[*]"
+    always: bool = False
     config: dict[str, Annotated[str, BeforeValidator(spark_text)]] = {}
 
 

@@ -1,6 +1,7 @@
-"""Reads one chunk in a Spark task. Workers import this module, so it must stay light."""
+"""Reads one chunk, here or in a Spark task. Workers import this module, so it must stay light."""
 
 import json
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
+from cdc_assets.model.errors import CdcError, InDoubtError, TransientError, stopped
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import ChunkReader, Watermark
 from cdc_assets.staging.files import Staging, count_rescued
@@ -45,6 +46,11 @@ class ChunkTask:
     schema: Schema
     pace: Pace | None = None
 
+    def run(self, stopping: threading.Event) -> Tally:
+        tally = Tally()
+        self.staging.write(self.path, self._counted(tally, stopping))
+        return tally
+
     def run_on(self, spark: "SparkSession") -> Tally:
         def task(_: object) -> Iterator[pa.RecordBatch]:
             yield pa.record_batch({"outcome": [json.dumps(self._outcome())]})
@@ -58,15 +64,13 @@ class ChunkTask:
         return Tally(**outcome)
 
     def _outcome(self) -> dict[str, object]:
-        tally = Tally()
         try:
-            self.staging.write(self.path, self._counted(tally))
+            return asdict(self.run(threading.Event()))
         except CdcError as error:
             # As data, so that it keeps its kind and remedy instead of becoming a stack trace.
             return {"error": type(error).__name__} | asdict(error.problem)
-        return asdict(tally)
 
-    def _counted(self, tally: Tally) -> Iterator[pa.Table]:
+    def _counted(self, tally: Tally, stopping: threading.Event) -> Iterator[pa.Table]:
         began = time.monotonic()
         for piece in self.reader():
             if isinstance(piece, Watermark):
@@ -76,6 +80,8 @@ class ChunkTask:
             tally.size += piece.nbytes
             tally.rescued += count_rescued(piece, self.schema)
             yield piece
+            due = began
             if self.pace:
-                due = began + (tally.rows - self.pace.free_rows) / self.pace.rows_per_second
-                time.sleep(min(max(0.0, due - time.monotonic()), _LONGEST_SLEEP))
+                due += (tally.rows - self.pace.free_rows) / self.pace.rows_per_second
+            if stopping.wait(min(max(0.0, due - time.monotonic()), _LONGEST_SLEEP)):
+                raise stopped()

@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING, Literal
 from cdc_assets.machine.java import find_java
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.spark.settings import (
+    allows_direct,
     class_path,
     hadoop_settings,
+    local_cores,
     refuse_inexact,
     session_settings,
     size_settings,
@@ -56,6 +58,8 @@ class Engine:
         refuse_inexact(config)
         self._config, self._log, self._provide = config, log, provide
         self._urls = urls
+        self.direct = provide is None and allows_direct(config)
+        """Whether this process does the simple work itself, so that Spark may never start."""
         self._tag = f"cdc-assets-{uuid.uuid4().hex}"
         self._lanes = {lane: threading.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}
         self._lock = threading.Lock()
@@ -81,7 +85,7 @@ class Engine:
 
     @property
     def cores(self) -> int:
-        return self._running().cores
+        return (local_cores(self._config) if self.direct else None) or self._running().cores
 
     @contextmanager
     def borrow(self, lane: Lane, *, large: bool = False) -> Iterator["SparkSession"]:

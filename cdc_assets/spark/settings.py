@@ -1,6 +1,7 @@
 """Spark's settings: those that exactness needs, and those that make small batches quick."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -70,6 +71,15 @@ _LOCAL = {
     "spark.databricks.delta.snapshotPartitions": "1",
 }
 
+# Only Spark would heed these.
+_SHAPING_WRITES = (
+    "spark.databricks.delta.properties.",
+    "spark.databricks.delta.commitInfo.",
+    "spark.delta.logStore.",
+    "spark.hadoop.parquet.",
+    "spark.sql.parquet.compression.",
+)
+
 _UTC = "-Duser.timezone=UTC"
 _DRIVER_OPTIONS = f"{_UTC} -XX:+UseParallelGC"
 
@@ -85,6 +95,22 @@ _SEPARATORS = {
 
 def is_local(master: str) -> bool:
     return master.partition("[")[0] == "local"
+
+
+def local_cores(config: SparkConfig) -> int | None:
+    """How many tasks Spark would run at once. None unless it would run them on this machine."""
+    master = config.config.get("spark.master", config.master)
+    if not (found := re.fullmatch(r"local(?:\[(\*|\d+)(?:\s*,\s*\d+)?\])?", master)):
+        return None
+    if found[1] != "*":
+        return int(found[1] or 1) or None
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
+
+def allows_direct(config: SparkConfig) -> bool:
+    """Whether work may bypass Spark, with no loss of a cluster's cores or of a user's setting."""
+    is_tailored = any(key.startswith(_SHAPING_WRITES) for key in config.config)
+    return local_cores(config) is not None and not (config.always or is_tailored)
 
 
 def refuse_inexact(config: SparkConfig) -> None:
