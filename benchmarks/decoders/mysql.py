@@ -15,8 +15,8 @@ from typing import NamedTuple
 import yaml
 from pymysql.cursors import Cursor
 
-from benchmarks import mysql_peer, mysql_workload
-from benchmarks.measuring import capture, print_ratios, print_round, timed
+from benchmarks.decoders import mysql_peer, mysql_workload
+from benchmarks.decoders.measuring import capture, print_ratios, print_round, timed
 from cdc_assets.machine.mysql import ThrowawayMySql
 from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.replicator.status import status

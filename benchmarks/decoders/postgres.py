@@ -9,14 +9,16 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import yaml
 from deltalake import DeltaTable, QueryBuilder
 
-from benchmarks import postgres_workload as workload
-from benchmarks.measuring import capture, print_ratios, print_round, timed
+from benchmarks.decoders import postgres_workload as workload
+from benchmarks.decoders.measuring import capture, print_ratios, print_round, timed
+from benchmarks.sources import Postgres
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.replicator.status import status
@@ -55,7 +57,9 @@ def measure(server: ThrowawayPostgres, folder: Path, transaction_size: int) -> d
         command = [Path(sys.executable).with_name("cdc-assets"), "sync", "full", "--config", config]
         subprocess.run(command, check=True, capture_output=True)
 
-    workload.fill(url)
+    with closing(Postgres(server, "postgres")) as source:
+        source.fill("orders", workload.ROWS)
+        source.settle()
     seconds = {"first copy": timed(sync)}
     capture(staged)
     with psycopg.connect(url, autocommit=True) as connection:

@@ -5,21 +5,10 @@ from collections.abc import Iterable
 
 from pymysql.cursors import Cursor
 
-_TABLE = """
-CREATE TABLE orders (
-    id bigint PRIMARY KEY, customer int, quantity smallint, price decimal(12,2), weight double,
-    paid boolean, status text, note text, due date, changed_at timestamp(6) NULL
-)
-"""
-_INSERT = """
-INSERT INTO orders
-WITH RECURSIVE series (n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM series WHERE n < {last})
-SELECT n, n % 50000, n % 20, n % 99991 / 100.0, n / 7e0, n % 2 = 0,
-    elt(1 + n % 4, 'new', 'paid', 'sent', 'done'), md5(n),
-    date '2026-01-01' + interval n % 365 day,
-    timestamp '2026-01-01 00:00:00' + interval n * 1000001 microsecond
-FROM series
-"""
+from benchmarks.sources import MySql
+
+_TABLE = MySql.CREATE.format(table="orders")
+_INSERT = MySql.INSERT.replace("{table}", "orders")
 _UPDATE = """
 UPDATE orders SET status = 'changed', price = price + 1, changed_at = sysdate(6) WHERE id IN ({})
 """

@@ -1,0 +1,1 @@
+"""Capture alone, against other readers of the same log."""
