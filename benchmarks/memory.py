@@ -8,7 +8,7 @@ from typing import Self
 
 import psutil
 
-_SAMPLE_SECONDS = 0.2
+_SAMPLE_SECONDS = 0.1
 # Reading PSS walks the page tables, on the cores being measured. So it is read only when the
 # cheap RSS has grown by this factor, or after this long.
 _GROWTH = 1.02

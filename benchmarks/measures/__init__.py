@@ -6,8 +6,8 @@ from benchmarks.lab import Lab
 from benchmarks.measures import ageing, crowd, footprint, growth, race
 from benchmarks.rig import Figures
 
-# They always run in this order. Those up to `lag` share replicas: `verify` must meet the table as it
-# was copied, and nothing else may lie in the log between the routes' slots and the backlog.
+# They always run in this order. Those up to `lag` share replicas: `verify` must meet the table as
+# it was copied, and nothing else may lie in the log between the routes' slots and the backlog.
 MEASURES: dict[str, Callable[[Lab], Figures]] = {
     "copy": race.copy,
     "verify": race.verify,

@@ -32,7 +32,11 @@ def idle(lab: Lab) -> Figures:
         path = f"{home / 'bin'}{os.pathsep}{ours.environment['PATH']}"
         ours.environment |= {"JAVA_HOME": str(home), "PATH": path}
 
+        # `orders` alone may never need Spark. A table with no key does, so the recorder must fire.
+        rig.source.execute("CREATE TABLE keyless AS SELECT generate_series(1, 10) AS n")
+        rig.source.execute("ALTER TABLE keyless REPLICA IDENTITY FULL")
         rig.catch_up(ours)
+        rig.source.execute("DELETE FROM keyless WHERE n = 1")
         rig.workload.write(TRANSACTION)
         rig.catch_up(ours)
         if not (working := len(calls.read_text())):
