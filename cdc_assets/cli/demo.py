@@ -75,7 +75,6 @@ def demo(once: bool, port: int | None, verbose: bool) -> int:
 
 
 def _sync_and_verify(replicator: Replicator, engine: Engine, url: str) -> int:
-    engine.warm()
     with Shoppers(url) as shoppers:
         note("Copying the tables while orders come in…")
         _sync(replicator, engine)

@@ -110,7 +110,7 @@ class Display:
             activities.append(_Activity(found.name, detail, done, done + backlog))
         else:
             self._backlog_from.pop(found.name, None)
-        if activities and not (run.engine.started or run.waiting):
+        if activities and not (run.engine.started or run.engine.direct or run.waiting):
             return [_Activity(found.name, "starting Spark")]
         if activities:
             return activities

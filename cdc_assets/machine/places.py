@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -94,6 +95,64 @@ class Place:
         with self.reached() as (fs, key), fs.open_output_stream(key, compression=None) as stream:
             stream.write(content)
 
+    @property
+    def can_write_new(self) -> bool:
+        return self.access is None or self.access.has_conditional
+
+    def write_new(self, content: bytes) -> bool:
+        """Whole or not at all, and only if no file is there. Returns whether none was."""
+        if not (file := self.local):
+            return self._put_new(content)
+        draft = replace(self, url=str(file.with_name(f".{file.name}.{uuid.uuid4()}.tmp")))
+        with draft.created() as sink:
+            sink.write(content)
+        try:
+            return _link(Path(draft.url), file)
+        finally:
+            draft._unlink()
+
+    @contextmanager
+    def opened(self) -> Iterator[Any]:
+        """The file, for Arrow to read. Raises FileNotFoundError in an object store too."""
+        import pyarrow as pa
+
+        if self.local:
+            with pa.OSFile(self.url) as file:
+                yield file
+            return
+        with self.reached() as (fs, key), suppress(FileNotFoundError):
+            with fs.open_input_file(key) as file:
+                yield file
+            return
+        raise FileNotFoundError(self.url)
+
+    @contextmanager
+    def created(self) -> Iterator[Any]:
+        """A new file for Arrow to write: durable once the block ends, and removed if that fails."""
+        import pyarrow as pa
+
+        if file := self.local:
+            make_folder(file.parent)
+            try:
+                with pa.OSFile(self.url, "wb") as stream:
+                    yield stream
+                _sync(file)
+                _sync(file.parent)
+            except BaseException:
+                file.unlink(missing_ok=True)
+                raise
+            return
+        with self.reached() as (fs, key):
+            try:
+                with fs.open_output_stream(key, compression=None) as stream:
+                    yield stream
+            except Exception as error:
+                # Closing has stored what there was. In an outage upkeep removes it instead.
+                if not isinstance(error, OSError):
+                    with suppress(OSError):
+                        fs.delete_file(key)
+                raise
+
     def files(self) -> list[File]:
         """Every file below, with its path from here."""
         if self.local:
@@ -164,6 +223,19 @@ class Place:
         _, bucket, _ = split("/".join(self.url.split("/")[:3]))
         return "/".join((bucket.partition("@")[0], *self.url.split("/")[3:]))
 
+    def _put_new(self, content: bytes) -> bool:
+        from obstore.exceptions import AlreadyExistsError, BaseError
+
+        assert self.access
+        bucket, _, key = self._key.partition("/")
+        try:
+            self.access.conditional(bucket).put(key, content, mode="create")
+        except AlreadyExistsError:
+            return False
+        except (BaseError, OSError) as error:
+            raise self.failure(error) from None
+        return True
+
     def _unlink(self) -> None:
         if self.local:
             self.local.unlink(missing_ok=True)
@@ -177,6 +249,33 @@ class Place:
         with self.reached() as (fs, key):
             found = fs.get_file_info(FileSelector(key, allow_not_found=True, recursive=recursive))
         return [(info.path[len(key) + 1 :], info) for info in found]
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _link(draft: Path, file: Path) -> bool:
+    try:
+        file.hardlink_to(draft)
+    except OSError:
+        if file.exists():
+            return False
+        # Some file systems have no hard links. There the caller's lock must keep others out.
+        draft.rename(file)
+    _sync(file.parent)
+    return True
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any, Protocol, Self, runtime_checkable
 
 from cdc_assets.model.errors import ConfigError
@@ -14,6 +15,7 @@ _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 20
 _ATTEMPTS = 3
 
+_PROFILE_VARIABLES = ("AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE")
 _VARIABLES = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     *("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION"),
@@ -54,6 +56,16 @@ class Access:
 
     def filesystem(self) -> Any:
         return _filesystem(self.scheme, tuple(self.arrow.items()))
+
+    @property
+    def has_conditional(self) -> bool:
+        """Only obstore creates a file conditionally, and it knows nothing of AWS's profiles."""
+        files = any((Path.home() / ".aws" / name).exists() for name in ("config", "credentials"))
+        has_profile = files or any(map(os.environ.get, _PROFILE_VARIABLES))
+        return self.scheme == "s3" and ("access_key" in self.arrow or not has_profile)
+
+    def conditional(self, bucket: str) -> Any:
+        return _conditional_s3(bucket, tuple(self.arrow.items()))
 
 
 @dataclass(frozen=True)
@@ -197,6 +209,32 @@ class UsesStores(Protocol):
 
 def _present(settings: Mapping[str, str | None]) -> dict[str, str]:
     return {key: value for key, value in settings.items() if value}
+
+
+@cache
+def _conditional_s3(bucket: str, settings: tuple[tuple[str, Any], ...]) -> Any:
+    from datetime import timedelta
+
+    from obstore.store import S3Store
+
+    given, silence = dict(settings), timedelta(seconds=_SILENCE_SECONDS)
+    endpoint = given.get("endpoint_override")
+    options: dict[str, Any] = _present({"region": given["region"], "endpoint": endpoint})
+    if "access_key" in given:
+        # As a provider, so that no token from the environment is mixed in.
+        keys = {"access_key_id": given["access_key"], "secret_access_key": given["secret_key"]}
+        keys |= {"token": given.get("session_token"), "expires_at": None}
+        options["credential_provider"] = lambda: keys
+    return S3Store(
+        bucket,
+        client_options={
+            "allow_http": str(endpoint).startswith("http://"),
+            "connect_timeout": timedelta(seconds=_CONNECT_SECONDS),
+            "timeout": silence,
+        },
+        retry_config={"max_retries": _ATTEMPTS - 1, "retry_timeout": silence},
+        **options,
+    )
 
 
 @cache

@@ -29,6 +29,20 @@ def arrow_type(spark_type: str) -> pa.DataType:
     return _ARROW_TYPES[spark_type]
 
 
+def arrow_schema(columns: dict[str, str]) -> pa.Schema:
+    return pa.schema((name, arrow_type(kind)) for name, kind in columns.items())
+
+
+def shaped(rows: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Just those columns, in those types. One that the rows lack is NULL."""
+    given = dict(zip(rows.column_names, rows.columns, strict=True))
+    columns = [
+        given[field.name] if field.name in given else pa.nulls(len(rows), field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
 def plain_value(scalar: pa.Scalar) -> Json:
     """A value as JSON, without loss: days or microseconds since 1970, hex, or a number's text."""
     if not scalar.is_valid:

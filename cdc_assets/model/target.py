@@ -1,14 +1,15 @@
 """The Target protocol: where replicas are written, one numbered step at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
 from cdc_assets.model.config import TargetConfig
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.schema import Schema
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from pyspark.sql import DataFrame, SparkSession
 
 StepKind = Literal["copy", "reshape", "merge", "rewind"]
@@ -113,3 +114,27 @@ class Target(Protocol):
 
     def locations(self) -> list[str]:
         """Every replica here that some replicator wrote and has not released."""
+
+
+class Part(NamedTuple):
+    """The rows that have one of the `keys` are removed, and then those of the `runs` added."""
+
+    keys: "pa.Table | None"
+    """The key's cells, none of them NULL."""
+    runs: "Sequence[Iterable[pa.Table]]"
+    """Cells with `_sequence_num`. The runs may be read side by side."""
+
+
+class UnsuitedError(Exception):
+    """This work needs Spark. Nothing of it has been committed."""
+
+
+@runtime_checkable
+class Direct(Protocol):
+    """A target that can also do simple work with no Spark. Either method may be unsuited."""
+
+    def write_parts(self, replica: Replica, parts: Iterable[Part], step: Step) -> int:
+        """As `Target.write`, of the parts in turn. A copy step makes a table where none is."""
+
+    def scan(self, replica: Replica, version: int) -> "Iterator[pa.Table]":
+        """As `Target.read`."""

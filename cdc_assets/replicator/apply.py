@@ -1,5 +1,6 @@
 """Brings one replica to a sequence number: first to the newest schema, then through its events."""
 
+import threading
 from dataclasses import replace
 from functools import cache, partial
 
@@ -11,6 +12,7 @@ from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.cascades import all_events
+from cdc_assets.replicator.direct import Changes, unless_unsuited
 from cdc_assets.replicator.frames import Staged
 from cdc_assets.replicator.steps import Prepared, Steps
 from cdc_assets.state.records import ReplicaRecord, TableRecord
@@ -26,6 +28,23 @@ def prepare(steps: Steps, spark: SparkSession, table: TableRecord, through: int)
             return prepared
         steps.commit(prepared)
     return None
+
+
+def apply_directly(
+    steps: Steps, table: TableRecord, through: int, stopping: threading.Event
+) -> bool:
+    """Write the steps that need no Spark. Returns whether that was all of them."""
+    with unless_unsuited(table.full_name):
+        while due := _next_step(steps, table, through):
+            record, step = due
+            if step.kind != "merge":
+                return False
+            staged = Staged.between(steps.replicator, table.table_id, step.after, step.through)
+            steps.commit_parts(record, step, Changes(staged, step.schema_version, stopping).parts())
+            if step.through >= through:
+                break
+        return True
+    return False
 
 
 def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaRecord, Step] | None:

@@ -21,6 +21,16 @@ def point_of(copy: Copy, chunks: Sequence[Chunk]) -> Watermark:
     return chunks[0].watermark if alone else copy.watermark
 
 
+def is_resumed(copy: Copy, chunks: Sequence[Chunk]) -> bool:
+    """Whether some chunk was read at another point than `point_of`, or at no known one."""
+    point = point_of(copy, chunks)
+    return any(_is_later(chunk, point) for chunk in chunks)
+
+
+def _is_later(chunk: Chunk, point: Watermark) -> bool:
+    return chunk.watermark != point or not point.exact
+
+
 def copied_rows(
     spark: SparkSession, copy: Copy, chunks: Sequence[Chunk], staged: Staged, schema: Schema
 ) -> DataFrame:
@@ -29,17 +39,14 @@ def copied_rows(
     copied_in = replicator.store.schema(copy.table_id, copy.schema_version)
     point = point_of(copy, chunks)
 
-    def is_later(chunk: Chunk) -> bool:
-        return chunk.watermark != point or not point.exact
-
     def read(later: bool) -> DataFrame:
-        part = [chunk for chunk in chunks if chunk.rows and is_later(chunk) == later]
+        part = [chunk for chunk in chunks if chunk.rows and _is_later(chunk, point) == later]
         # A file needs a column, and a table may have none.
         rows = read_parquet(spark, locate(replicator, part), {"_row": "boolean"} | copied_in.cells)
         sequence = f"{copy.after}L AS {SEQUENCE_COLUMN}"
         return rows.selectExpr(*copied_in.cells, sequence, f"{later} AS _later")
 
-    resumed = any(map(is_later, chunks))
+    resumed = is_resumed(copy, chunks)
     rows = read(later=False).unionByName(read(later=True)) if resumed else read(later=False)
     if copied_in != schema:
         rows = conform(rows, copied_in, schema)

@@ -85,14 +85,13 @@ class Copier:
 
     @cached_property
     def _spare_cores(self) -> threading.Semaphore:
-        """A chunk keeps its core until it ends, so one core is left to the merges."""
+        """A chunk in Spark keeps its core until it ends, so one core is left to the merges."""
         return threading.Semaphore(max(1, self.engine.cores - 1))
 
     def _copy(self, table_ids: list[str]) -> None:
         unfinished = set(table_ids)
         try:
-            # An open snapshot holds back the source's vacuum, so it does not wait for Spark.
-            self.engine.session()
+            self._reading.await_readers()
             view = self.store.view()
             for table_id in table_ids:
                 if self.is_barred(view.tables[table_id], view.replicas[table_id]):
@@ -102,6 +101,7 @@ class Copier:
                 return
             merging = not all(map(view.needs_copy, view.selected))
             beside = merging and self.replicator.config.copying.mode != "only"
+            beside &= not self.engine.direct
             settled = self.replicator.source.settled(table_ids, _SETTLE_SECONDS)
             with (
                 self.replicator.source.snapshot() as snapshot,
@@ -194,7 +194,7 @@ class Copier:
             self._discard(begun[0])
             return
         passing("before_publish")
-        if publish(self.steps, self.engine, *begun):
+        if publish(self.steps, self.engine, *begun, self._reading.stopping):
             self.replicator.staging.remove_copy(begun[0].id)
 
     def _start_empty(self, table_id: str) -> None:

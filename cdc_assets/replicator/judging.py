@@ -1,5 +1,6 @@
 """Compares one replica with what was read of its table, at one commit."""
 
+import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Schema
 from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.copied import copied_rows, point_of
+from cdc_assets.replicator.direct import Changes, holds_just, is_direct, unless_unsuited
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.publish import outdated
@@ -83,6 +85,17 @@ class Judge:
         shape = table.schema_version if verdict.doubt else record.schema_version
         schema = replicator.store.schema(table_id, max(shape, copy.schema_version))
         staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
+        position = self._position(table, record, through)
+        # Only equality is found with no Spark. What differs is for it to say.
+        if (
+            not verdict.doubt
+            and shape == copy.schema_version
+            and is_direct(replicator, self.engine)
+        ):
+            with unless_unsuited(table.full_name):
+                parts = Changes(staged, shape, threading.Event()).onto(copy, chunks)
+                if holds_just(replicator, record, parts):
+                    return replace(verdict, position=position)
         large = sum(chunk.size for chunk in chunks) > LARGE_BYTES
         with self.engine.borrow("copy", large=large) as spark:
             wanted = copied_rows(spark, copy, chunks, staged, schema)
@@ -90,7 +103,6 @@ class Judge:
             if verdict.doubt:
                 found = self._beyond_lag(spark, record, through, wanted, held, schema)
             found = found or compare(wanted, held, schema)
-        position = self._position(table, record, through)
         return replace(verdict, **vars(found), position=position)
 
     def _held(

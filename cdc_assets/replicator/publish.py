@@ -1,5 +1,6 @@
 """Makes a finished copy visible, in one step."""
 
+import threading
 from dataclasses import replace
 
 from pyspark.sql import DataFrame, SparkSession
@@ -9,6 +10,7 @@ from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.apply import stored_alike
 from cdc_assets.replicator.copied import copied_rows, point_of
+from cdc_assets.replicator.direct import Changes, is_direct, unless_unsuited
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged, no_rows
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Audit, Prepared, Steps
@@ -30,7 +32,9 @@ def outdated(replicator: Replicator, copy: Copy, table: TableRecord) -> bool:
     return not now.cells.items() <= copied_in.cells.items()
 
 
-def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> bool:
+def publish(
+    steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk], stopping: threading.Event
+) -> bool:
     """Capture must have staged every commit that any of the chunks could see.
 
     Returns whether the chunks are done with. During a pause or a hold they are kept for later.
@@ -48,11 +52,21 @@ def publish(steps: Steps, engine: Engine, copy: Copy, chunks: list[Chunk]) -> bo
         raise InDoubtError("changed_during_copy", f"{table.full_name} was altered during its copy.")
     schema = replicator.store.schema(table_id, table.schema_version)
     staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
+    step = Step(audit.next_number, "copy", copy.after, through, table.schema_version)
+    rescued = staged.rescued + sum(chunk.rescued for chunk in chunks)
+    if is_direct(replicator, engine) and audit.record.version is None:
+        with unless_unsuited(table.full_name):
+            parts = Changes(staged, table.schema_version, stopping).onto(copy, chunks)
+            steps.ledger.begin_step(table_id, step, rescued, copy.id)
+            steps.commit_parts(audit.record, step, parts)
+            return True
+        audit = steps.audit(table_id)
+        if replicator.store.copy(table_id) is None:
+            return True
+        step = replace(step, number=audit.next_number)
     size = staged.size + sum(chunk.size for chunk in chunks)
     with engine.borrow("copy", large=size > LARGE_BYTES) as spark:
         wanted = copied_rows(spark, copy, chunks, staged, schema)
-        step = Step(audit.next_number, "copy", copy.after, through, table.schema_version)
-        rescued = staged.rescued + sum(chunk.rescued for chunk in chunks)
         mend(steps, spark, audit, wanted, step, rescued=rescued, copy_id=copy.id)
     return True
 

@@ -39,6 +39,11 @@ class Reading:
     def parallelism(self) -> int:
         return self.replicator.config.copying.parallelism or min(self.engine.cores, 8)
 
+    def await_readers(self) -> None:
+        """An open snapshot holds back the source's vacuum, so none is opened before Spark is up."""
+        if not self.engine.direct:
+            self.engine.session()
+
     def plan(self, snapshot: Snapshot, table: TableRecord, after: int) -> tuple[Copy, list[Json]]:
         """A new copy. The snapshot must hold every event up to `after`."""
         bounds = snapshot.plan(self.request(table.table_id, table.schema_version))
@@ -80,8 +85,8 @@ class Reading:
         path = self.staging.chunk_path(copy.id)
         pace = Pace(2 * request.chunk_rows, self._rate) if self._rate else None
         task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema, pace)
-        spark, began = self.engine.session(), time.monotonic()
-        tally = task.run_on(spark)
+        spark, began = None if self.engine.direct else self.engine.session(), time.monotonic()
+        tally = task.run_on(spark) if spark else task.run(self.stopping)
         if self._rate:
             # Here and not in the task, where the wait would keep a core from the merges.
             with self._pacing:

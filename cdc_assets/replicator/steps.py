@@ -1,10 +1,12 @@
 """Numbers the writes to a replica, and keeps the state store and the target in agreement."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from cdc_assets.model.crash_points import passing
 from cdc_assets.model.errors import CdcError
-from cdc_assets.model.target import Diff, Step, Written
+from cdc_assets.model.target import Diff, Direct, Part, Replica, Step, Written
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import ReplicaRecord
@@ -63,14 +65,27 @@ class Steps:
         return Audit(self.store.replica(table_id), still_open, max(numbers) + 1)
 
     def commit(self, prepared: Prepared) -> None:
-        record, step = prepared.record, prepared.step
+        record, step, diff = prepared.record, prepared.step, prepared.diff
+        from_scratch = step.kind in ("copy", "rewind") and diff.method == "overwrite"
+        write = self.replicator.target.write
+        self._commit(record, step, lambda replica: write(replica, diff, step), from_scratch)
+
+    def commit_parts(self, record: ReplicaRecord, step: Step, parts: Iterable[Part]) -> None:
+        """If that is unsuited, the step stays open."""
+        target = self.replicator.target
+        assert isinstance(target, Direct)
+        write = partial(target.write_parts, parts=parts, step=step)
+        self._commit(record, step, write, from_scratch=step.kind == "copy")
+
+    def _commit(
+        self, record: ReplicaRecord, step: Step, write: Callable[[Replica], int], from_scratch: bool
+    ) -> None:
         replica = self.replicator.replica(record, step.schema_version)
-        # Fails here, before Spark's work, if the lease has passed on meanwhile.
+        # Fails here, before the work, if the lease has passed on meanwhile.
         self.ledger.lease.check()
         passing("before_write")
-        version = self.replicator.target.write(replica, prepared.diff, step)
+        version = write(replica)
         passing("after_write")
-        from_scratch = step.kind in ("copy", "rewind") and prepared.diff.method == "overwrite"
         written = None if from_scratch else self._inspect(record)
         doubt = DISTURBED if written and written.disturbed else None
         self.ledger.finish_step(record.table_id, step.number, version, doubt)

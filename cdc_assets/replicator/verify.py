@@ -46,7 +46,8 @@ def verify(
     """
     check = _Check(replicator, engine, label or "verify")
     check.require_running()
-    engine.warm()
+    if not engine.direct:
+        engine.warm()
     check.catch_up(heal=False)
     verdicts = check.verdicts(tables)
     view = replicator.store.view()
@@ -171,7 +172,7 @@ def _read(reading: Reading, view: View, tables: list[TableRecord]) -> dict[str, 
     if not tables:
         return {}
     source = reading.replicator.source
-    reading.engine.session()
+    reading.await_readers()
     settled = source.settled([table.table_id for table in tables], _SETTLE_SECONDS)
     reads: dict[str, _Read] = {}
     with source.snapshot() as snapshot, ThreadPoolExecutor(reading.parallelism) as pool:

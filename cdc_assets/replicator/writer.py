@@ -6,13 +6,14 @@ from functools import partial
 
 from cdc_assets.model.crash_points import passing
 from cdc_assets.model.errors import CdcError, stopped
-from cdc_assets.replicator.apply import prepare
+from cdc_assets.replicator.apply import apply_directly, prepare
 from cdc_assets.replicator.arrangement import Arrangement
 from cdc_assets.replicator.assess import obstacles
 from cdc_assets.replicator.attempts import Attempts
 from cdc_assets.replicator.capture import Capture
 from cdc_assets.replicator.copier import Copier
 from cdc_assets.replicator.desk import Desk
+from cdc_assets.replicator.direct import is_direct
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.holds import lapsed
 from cdc_assets.replicator.placement import Placement
@@ -57,6 +58,7 @@ class Writer:
         self.arrangement = Arrangement(self.copier, self.placement, self.attempts, heal)
         self.desk = Desk(self)
         self.cut = self.store.cut()
+        self._is_direct = is_direct(replicator, engine)
         self._is_sure = True
         """False after a round that failed: a commit whose answer was lost may have made a cut."""
         self._uncut = 0
@@ -185,9 +187,10 @@ class Writer:
         record = view.replicas[table.table_id]
         staged = Staged.between(self.replicator, table.table_id, record.latest_applied, through)
         if staged or record.schema_version != table.schema_version:
-            with self.engine.borrow("merge", large=staged.size > LARGE_BYTES) as spark:
-                if prepared := prepare(self.steps, spark, table, through):
-                    self.steps.commit(prepared)
+            if not (self._is_direct and apply_directly(self.steps, table, through, self.stopping)):
+                with self.engine.borrow("merge", large=staged.size > LARGE_BYTES) as spark:
+                    if prepared := prepare(self.steps, spark, table, through):
+                        self.steps.commit(prepared)
             if not view.wants_copy(table):
                 self.attempts.succeeded(table.table_id)
             passing("after_merge")
@@ -209,5 +212,5 @@ class Writer:
         return record.version
 
     def _warm(self) -> None:
-        if not self._paused:
+        if not (self._paused or self._is_direct):
             self.engine.warm()

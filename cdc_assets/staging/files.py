@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cdc_assets.machine.places import File, Place
+from cdc_assets.machine.places import File, Place, make_folder
 from cdc_assets.machine.stores import Stores
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
 from cdc_assets.model.schema import Schema
@@ -52,7 +51,7 @@ class Staging:
             return
         with (
             self._explained(),
-            _created(self._place / path) as sink,
+            (self._place / path).created() as sink,
             pq.ParquetWriter(
                 sink,
                 first.schema.with_metadata({"cdc_assets.format": str(FORMAT)}),
@@ -78,10 +77,19 @@ class Staging:
 
     def read(self, path: str, format_version: int) -> pa.Table:
         """A whole file, with no Spark."""
+        return pa.concat_tables(self.pieces(path, format_version))
+
+    def pieces(self, path: str, format_version: int) -> Iterator[pa.Table]:
+        """The pieces that were written."""
         self.locate(path, format_version)
-        if (content := (self._place / path).read()) is None:
-            raise InDoubtError("staging_lost", f"The staged file {self._place / path} is gone.")
-        return pq.ParquetFile(pa.BufferReader(content)).read()
+        place = self._place / path
+        try:
+            with place.opened() as source:
+                file = pq.ParquetFile(source)
+                for number in range(file.num_row_groups):
+                    yield file.read_row_group(number, use_threads=False)
+        except FileNotFoundError:
+            raise InDoubtError("staging_lost", f"The staged file {place} is gone.") from None
 
     def missing(self, paths: Sequence[str]) -> list[str]:
         place = self._place
@@ -115,7 +123,7 @@ class Staging:
     def prepare(self) -> None:
         if folder := (self._place / self.owner).local:
             with self._explained():
-                _make_folder(folder)
+                make_folder(folder)
 
     @property
     def _place(self) -> Place:
@@ -135,46 +143,6 @@ class Staging:
             ) from error
 
 
-@contextmanager
-def _created(place: Place) -> Iterator[Any]:
-    """Where to write a file that is durable once the block ends, and is removed if that fails."""
-    if file := place.local:
-        _make_folder(file.parent)
-        try:
-            yield str(file)
-            _sync(file)
-            _sync(file.parent)
-        except BaseException:
-            file.unlink(missing_ok=True)
-            raise
-        return
-    with place.reached() as (fs, key):
-        try:
-            with fs.open_output_stream(key) as stream:
-                yield stream
-        except Exception as error:
-            # Closing has stored what there was. In an outage upkeep removes it instead.
-            if not isinstance(error, OSError):
-                with suppress(OSError):
-                    fs.delete_file(key)
-            raise
-
-
 def count_rescued(rows: pa.Table, schema: Schema) -> int:
     cells = {column.rescue for column in schema.columns} & set(rows.column_names)
     return sum(len(rows) - rows[cell].null_count for cell in cells)
-
-
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,13 +1,15 @@
 """What a table's transaction log says, read without a JVM."""
 
+import hashlib
 import json
 import re
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cdc_assets.machine.places import Place
-from cdc_assets.model.errors import TransientError
+from cdc_assets.model.errors import CdcError, TransientError
 from cdc_assets.model.secrets import redact
 from cdc_assets.targets.delta import markers
 
@@ -18,6 +20,9 @@ LOG_FOLDER = "_delta_log"
 HINT = "_last_checkpoint"
 _COLOUR = re.compile(r"\x1b\[\d+m")
 _COMMITTED = re.compile(r"\d{20}.*\.(json|parquet)")
+# A log that only grew is not opened again, until this long has passed.
+_TRUST_SECONDS = 600.0
+_MOST_FOLLOWED = 20
 
 Actions = list[dict[str, Any]]
 
@@ -29,19 +34,82 @@ class Head:
     step: int | None
     features: tuple[str, ...]
     properties: dict[str, str]
+    schema: str
+    partitioned: bool
+
+
+@dataclass(frozen=True)
+class _Tip:
+    head: Head
+    stamp: bytes | None
+    opened_at: float
+
+
+_tips: dict[tuple[Place, str | None], _Tip] = {}
 
 
 def head(folder: Place, writer: str | None) -> Head | None:
     """None if no table is there."""
-    if not is_table(folder):
-        return None
     try:
-        table = _open(folder, None)
-        step = None if writer is None else table.transaction_version(writer)
-        features, metadata = tuple(table.protocol().writer_features or ()), table.metadata()
-        return Head(str(metadata.id), table.version(), step, features, metadata.configuration)
+        tip = _tips.pop((folder, writer), None)
+        if tip := (tip and _followed(folder, writer, tip)) or _opened(folder, writer):
+            _tips[folder, writer] = tip
+    except CdcError:
+        raise
     except Exception as error:
         raise unreadable(folder, str(error)) from None
+    return tip.head if tip else None
+
+
+def _opened(folder: Place, writer: str | None) -> _Tip | None:
+    if not is_table(folder):
+        return None
+    table = open_table(folder, None)
+    version, metadata = table.version(), table.metadata()
+    found = Head(
+        str(metadata.id),
+        version,
+        None if writer is None else table.transaction_version(writer),
+        tuple(table.protocol().writer_features or ()),
+        metadata.configuration,
+        table.schema().to_json(),
+        bool(metadata.partition_columns),
+    )
+    return _Tip(found, stamp(folder, version), time.monotonic())
+
+
+def _followed(folder: Place, writer: str | None, tip: _Tip) -> _Tip | None:
+    """The head, from the commits since `tip`. None if the table must be opened to tell."""
+    found = tip.head
+    if time.monotonic() > tip.opened_at + _TRUST_SECONDS or (folder / markers.PARTIAL).exists():
+        return None
+    for _ in range(_MOST_FOLLOWED):
+        if (commit := actions(folder, found.version + 1)) is None:
+            break
+        if of("metaData", commit) or of("protocol", commit):
+            return None
+        steps = [txn["version"] for txn in of("txn", commit) if txn["appId"] == writer]
+        found = replace(found, version=found.version + 1, step=steps[-1] if steps else found.step)
+    else:
+        return None
+    # Read last: vacuum removes the oldest commits first, so it has not taken the next one.
+    if tip.stamp is None or tip.stamp != stamp(folder, tip.head.version):
+        return None
+    return tip if found is tip.head else _Tip(found, stamp(folder, found.version), tip.opened_at)
+
+
+def commit_file(folder: Place, version: int) -> Place:
+    return folder / f"{LOG_FOLDER}/{version:020}.json"
+
+
+def stamp(folder: Place, version: int) -> bytes | None:
+    """Tells this commit from any other of the same version, such as another table's."""
+    content = commit_file(folder, version).read()
+    return None if content is None else hashlib.sha256(content).digest()
+
+
+def of(kind: str, commit: Actions) -> Actions:
+    return [action[kind] for action in commit if action.get(kind)]
 
 
 def is_table(folder: Place) -> bool:
@@ -111,20 +179,20 @@ def _is_by(commit: Actions, writer: str) -> bool:
 
 
 def actions(folder: Place, version: int) -> Actions | None:
-    if (content := (folder / LOG_FOLDER / f"{version:020}.json").read()) is None:
+    if (content := commit_file(folder, version).read()) is None:
         return None
     return [json.loads(line) for line in content.splitlines() if line.strip()]
 
 
 def _columns(folder: Place, version: int) -> list[tuple[str, Any]]:
     try:
-        fields = json.loads(_open(folder, version).schema().to_json())["fields"]
+        fields = json.loads(open_table(folder, version).schema().to_json())["fields"]
     except Exception as error:
         raise unreadable(folder, str(error)) from None
     return [(field["name"], field["type"]) for field in fields]
 
 
-def _open(folder: Place, version: int | None) -> "DeltaTable":
+def open_table(folder: Place, version: int | None) -> "DeltaTable":
     from deltalake import DeltaTable
 
     if folder.access:

@@ -12,8 +12,8 @@ from cdc_assets.model.target import Diff, Replica, Step
 from cdc_assets.spark.settings import AGE_LIMIT_KEY
 from cdc_assets.spark.sql import literal, quote
 from cdc_assets.targets.delta.columns import DELETE_FLAG, cell_values, column_names, from_cells
-from cdc_assets.targets.delta.log import Head
-from cdc_assets.targets.delta.vacuum import History
+from cdc_assets.targets.delta.log import Head, head
+from cdc_assets.targets.delta.snapshot import deleted_share
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -52,13 +52,13 @@ def commit(
 
 
 def configure(
-    spark: "SparkSession", folder: Place, head: Head, properties: Mapping[str, str], schema: Schema
+    spark: "SparkSession", folder: Place, held: Head, properties: Mapping[str, str], schema: Schema
 ) -> None:
     """Give the table the properties that it lacks, in a commit that changes no row."""
-    lacking = {name: v for name, v in properties.items() if head.properties.get(name) != v}
+    lacking = {name: v for name, v in properties.items() if held.properties.get(name) != v}
     # Delta gives a new table the features that its columns need, but not an existing one.
     needed = any("timestamp_ntz" in column.type for column in schema.columns)
-    if needed and "timestampNtz" not in head.features:
+    if needed and "timestampNtz" not in held.features:
         lacking["delta.feature.timestampNtz"] = "supported"
     if lacking:
         pairs = ", ".join(f"{literal(name)} = {literal(value)}" for name, value in lacking.items())
@@ -71,7 +71,7 @@ def compact(spark: "SparkSession", folder: Place) -> None:
 
 def purge(spark: "SparkSession", folder: Place) -> None:
     """OPTIMIZE leaves a file that has no other to be joined with, however much of it is deleted."""
-    if History(folder).deleted_share() > _PURGE_ABOVE:
+    if (now := head(folder, None)) and deleted_share(folder, now.version) > _PURGE_ABOVE:
         spark.sql(f"REORG TABLE {_name(folder)} APPLY (PURGE)")
 
 

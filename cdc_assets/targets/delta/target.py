@@ -1,7 +1,8 @@
 """Delta Lake in a folder or an object store, as a target."""
 
 import logging
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from cdc_assets.machine.places import Place
@@ -9,7 +10,7 @@ from cdc_assets.machine.stores import Stores
 from cdc_assets.model.config import TargetConfig
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem, TransientError
 from cdc_assets.model.schema import Schema
-from cdc_assets.model.target import Diff, Replica, Step, Written
+from cdc_assets.model.target import Diff, Part, Replica, Step, UnsuitedError, Written
 from cdc_assets.spark.failures import explain
 from cdc_assets.targets.delta import (
     columns,
@@ -27,6 +28,7 @@ from cdc_assets.targets.delta.lock import table_lock
 from cdc_assets.targets.delta.vacuum import History
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from pyspark.sql import DataFrame, SparkSession
 
 _COMPACT_EVERY = 50
@@ -83,42 +85,50 @@ class DeltaTarget:
         log_cache.forget_if_replaced(spark, folder, head)
         return statements.read(spark, folder, version)
 
+    def scan(self, replica: Replica, version: int) -> "Iterator[pa.Table]":
+        from cdc_assets.targets.delta.direct.scan import scan
+
+        return scan(self._at(replica.location), replica.schema, version)
+
     def write(self, replica: Replica, diff: Diff, step: Step) -> int:
         spark, folder = diff.rows.sparkSession, self._at(replica.location)
-        folders.require_usable(folder)
-        if not (folder / markers.OURS).exists():
-            # The mark, which on a disk is made by locking, must not be left in another's folder.
-            _own_head(folder, replica, diff)
-            if not folder.local:
-                (folder / markers.OURS).write(b"")
-        jvm.require_fence(spark, folder)
-        with table_lock(spark, folder):
-            before = _own_head(folder, replica, diff)
-            if before and before.step is not None and before.step >= step.number:
-                _end_release(folder)
+        with _turn(spark, folder, replica, creates=diff.method == "overwrite") as before:
+            if before and _has(folder, before, step):
                 return before.version
-            if before is None and (folder / markers.PARTIAL).exists():
-                relocation.clear(folder, keep=markers.OURS)
             log_cache.forget_if_replaced(spark, folder, before)
             properties = self._config.delta.table_properties(new=before is None)
             if before:
                 statements.configure(spark, folder, before, properties, replica.schema)
             statements.commit(folder, replica, diff, step, {} if before else properties)
-            after = log.head(folder, replica.writer)
-            if after is None or after.step != step.number:
-                raise TransientError(
-                    "step_not_recorded",
-                    f"Step {step.number} was written to {folder}, whose log does not show it.",
-                    "It is tried again. If this repeats, stop whatever else writes there.",
-                )
+            after = _landed(folder, replica, step)
             log_cache.remember(folder, after)
-            _end_release(folder)
             if not before:
                 statements.configure(spark, folder, after, properties, replica.schema)
             if step.number % _COMPACT_EVERY == 0 and diff.method != "overwrite":
                 _try("compact", folder, lambda: statements.compact(spark, folder))
         first = before.version if before else -1
         return log.commit_of(folder, replica.writer, first, after.version)
+
+    def write_parts(self, replica: Replica, parts: Iterable[Part], step: Step) -> int:
+        from cdc_assets.targets.delta.direct import commits
+
+        folder, creates = self._at(replica.location), step.kind == "copy"
+        if not folder.can_write_new:
+            raise UnsuitedError("only Spark can commit safely to that store")
+        with _turn(None, folder, replica, creates=creates) as before:
+            if before and _has(folder, before, step):
+                return log.commit_of(folder, replica.writer, -1, before.version)
+            if before and creates:
+                raise UnsuitedError("a table is there already")
+            properties = self._config.delta.table_properties(new=before is None)
+            commits.write(folder, before, properties, replica, parts, step)
+            after = _landed(folder, replica, step)
+            version = before.version + 1 if before else 0
+            # Only then is the table known to be as plain as it was just found.
+            if after.version == version:
+                _try("compact", folder, lambda: commits.compact(folder, after, replica))
+                _try("checkpoint", folder, lambda: commits.checkpoint(folder, after))
+        return version
 
     def compact(self, spark: "SparkSession", replica: Replica) -> None:
         folder = self._at(replica.location)
@@ -184,18 +194,57 @@ class DeltaTarget:
         return Place.at(location, self._stores)
 
 
-def _own_head(folder: Place, replica: Replica, diff: Diff) -> log.Head | None:
-    """The table's state, if `diff` may be written there."""
+@contextmanager
+def _turn(
+    spark: "SparkSession | None", folder: Place, replica: Replica, *, creates: bool
+) -> Iterator[log.Head | None]:
+    """The table's state, under its lock, if we may write there."""
+    folders.require_usable(folder)
+    if not (folder / markers.OURS).exists():
+        # The mark, which on a disk is made by locking, must not be left in another's folder.
+        _own_head(folder, replica, creates)
+        if not folder.local:
+            (folder / markers.OURS).write(b"")
+    if spark:
+        jvm.require_fence(spark, folder)
+    with table_lock(spark, folder):
+        before = _own_head(folder, replica, creates)
+        if before is None and (folder / markers.PARTIAL).exists():
+            relocation.clear(folder, keep=markers.OURS)
+        yield before
+
+
+def _own_head(folder: Place, replica: Replica, creates: bool) -> log.Head | None:
     if head := log.head(folder, replica.writer):
         if head.step is None and not (folder / markers.RELEASED).exists():
             raise _occupied(folder, "a Delta table that this replicator did not write")
         return head
-    if diff.method != "overwrite":
+    if not creates:
         raise _gone(folder)
     marked = (folder / markers.OURS).exists() or (folder / markers.PARTIAL).exists()
     if not marked and (folder.exists() or folder.files()):
         raise _occupied(folder, "files that this replicator did not write")
     return None
+
+
+def _has(folder: Place, head: log.Head, step: Step) -> bool:
+    """Whether the table has that step, or a later one."""
+    if head.step is None or head.step < step.number:
+        return False
+    _end_release(folder)
+    return True
+
+
+def _landed(folder: Place, replica: Replica, step: Step) -> log.Head:
+    head = log.head(folder, replica.writer)
+    if head is None or head.step != step.number:
+        raise TransientError(
+            "step_not_recorded",
+            f"Step {step.number} was written to {folder}, whose log does not show it.",
+            "It is tried again. If this repeats, stop whatever else writes there.",
+        )
+    _end_release(folder)
+    return head
 
 
 def _written_by(folder: Place, replica: Replica) -> log.Head | None:
@@ -214,7 +263,9 @@ def _try(verb: str, folder: Place, work: Callable[[], None]) -> None:
     try:
         work()
     except Exception as error:
-        _logger.warning("Could not %s %s. %s", verb, folder, explain(error).problem.message)
+        level = logging.DEBUG if isinstance(error, UnsuitedError) else logging.WARNING
+        cause = explain(error).problem.message.removeprefix("Spark failed: ")
+        _logger.log(level, "Could not %s %s. %s", verb, folder, cause)
 
 
 def _occupied(folder: Place, what: str) -> CdcError:

@@ -1,0 +1,1 @@
+"""Writes Delta commits from Arrow, with no Spark: new files, and deletion vectors for old rows."""
