@@ -58,6 +58,7 @@ GOALS = (
     _half("Lag, p99", "lag", "p99_seconds"),
     _half("Peak memory", "memory", "peak_mb"),
     _grown("Scattered changes: 20 million rows ÷ 2 million", "scattered", "seconds", 2),
+    _grown("Scattered changes, with no wait for the batch", "scattered", "no_wait.seconds", 2),
     *_tenfold("the rows", "tenfold-rows"),
     *_tenfold("the backlog", "tenfold-backlog"),
     *_tenfold("one transaction", "tenfold-transaction"),

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,15 +19,22 @@ _FINISH_SECONDS = 1800
 
 
 class Ours:
-    def __init__(self, source: Source, folder: Path, settings: Mapping[str, object]) -> None:
+    def __init__(self, source: Source, folder: Path) -> None:
         self.environment = dict(os.environ)
         # `up` would keep its runs there, among the user's own.
         self.environment.pop("DAGSTER_HOME", None)
         self._tables = folder / "lake" / source.schema
         self.location = self.location_of(TABLE)
         self._config, self._log = folder / "cdc.yaml", folder / "output.log"
-        replicator = {"source": {"url": source.url}, "target": {"url": "lake"}, **settings}
+        self._replicator = {"source": {"url": source.url}, "target": {"url": "lake"}}
         folder.mkdir(parents=True)
+        self._configure(self._replicator)
+
+    def shorten_interval(self) -> None:
+        """The one departure from our defaults: a second's wait in each batch hides its cost."""
+        self._configure(self._replicator | {"batch": {"interval": "10ms"}})
+
+    def _configure(self, replicator: object) -> None:
         self._config.write_text(yaml.safe_dump({"replicators": {"bench": replicator}}))
 
     def location_of(self, table: str) -> Path:

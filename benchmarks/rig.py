@@ -49,8 +49,8 @@ class Rig:
         self.workload = self.workloads[0]
         self._digests: dict[tuple[str, int], checker.Digest] = {}
 
-    def ours(self, **settings: object) -> Ours:
-        return Ours(self.source, self.folder / "ours", settings)
+    def ours(self) -> Ours:
+        return Ours(self.source, self.folder / "ours")
 
     def catch_up(self, route: Route, *, check: bool = True) -> Figures:
         """From the start of its processes until all that is in the source is readable."""
@@ -92,7 +92,9 @@ class Rig:
         p50, p99 = np.percentile(lags, [50, 99]).tolist()
         return {"p50_seconds": p50, "p99_seconds": p99, "changes_per_second": achieved}
 
-    def batches(self, ours: Ours, count: int, changes: int) -> tuple[list[float], float]:
+    def batches(
+        self, ours: Ours, count: int, changes: int, *, check: bool = True
+    ) -> tuple[list[float], float]:
         """Seconds from commit to readable of transactions written one at a time, and peak MB."""
         log, costs = DeltaLog(ours.location), []
         with running(ours, "sync", "--follow"), PeakMemory(ours.pids) as memory:
@@ -100,7 +102,8 @@ class Rig:
                 committed = self.workload.commit(changes)
                 commit = log.wait(ours.check, self.workload.last_id)
                 costs.append(commit.time - committed)
-        self.check(self.workload, log, commit)
+        if check:
+            self.check(self.workload, log, commit)
         return costs, memory.megabytes
 
     def check(self, workload: Workload, log: DeltaLog, commit: Commit) -> None:

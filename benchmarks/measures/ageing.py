@@ -11,15 +11,14 @@ from benchmarks.rig import Figures
 from benchmarks.workload import TRANSACTION
 
 _BATCHES = 1_000
-# The one departure from our defaults. A second's wait in each batch would hide its cost.
-_INTERVAL = "10ms"
 
 
 def aged(lab: Lab) -> Figures:
     count = lab.shortened(_BATCHES, 10)
     with lab.orders("aged") as rig:
-        ours, workload = rig.ours(batch={"interval": _INTERVAL}), rig.workload
+        ours, workload = rig.ours(), rig.workload
         rig.catch_up(ours, check=False)
+        ours.shorten_interval()
         log = DeltaLog(ours.location)
         first = log.wait(ours.check, workload.last_id, workload.rows)
         say(f"applying {count:,} batches")

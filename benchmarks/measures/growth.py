@@ -4,6 +4,7 @@ from statistics import median
 
 from benchmarks.lab import Lab, say, shared
 from benchmarks.measures import race
+from benchmarks.ours import Ours
 from benchmarks.rig import Figures, Rig, prefixed
 from benchmarks.workload import BACKLOG, ROWS, TABLE
 
@@ -58,13 +59,20 @@ def _large_table(lab: Lab) -> Figures:
 
 def _copy_and_scatter(rig: Rig) -> Figures:
     ours = rig.ours()
-    # The check after the batches covers the copied rows too.
+    # The check after the last batch covers all before it.
     copied = rig.catch_up(ours, check=False)
     say(f"copy of {rig.workload.rows:,} rows", copied)
-    costs, peak = rig.batches(ours, _COLD_BATCHES + _WARM_BATCHES, _SCATTERED)
+    by_default = _scatter(rig, ours, check=False)
+    ours.shorten_interval()
+    unwaited = _scatter(rig, ours, check=True)
+    return prefixed("copy", copied) | by_default | prefixed("no_wait", unwaited)
+
+
+def _scatter(rig: Rig, ours: Ours, *, check: bool) -> Figures:
+    costs, peak = rig.batches(ours, _COLD_BATCHES + _WARM_BATCHES, _SCATTERED, check=check)
     warm = costs[_COLD_BATCHES:]
     figures = {"seconds": median(warm), "least_seconds": min(warm), "most_seconds": max(warm)}
-    return prefixed("copy", copied) | figures | {"peak_mb": peak}
+    return figures | {"peak_mb": peak}
 
 
 def _ours(figures: Figures) -> Figures:
