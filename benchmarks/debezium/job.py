@@ -9,7 +9,8 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, Observation, SparkSession, Window
 from pyspark.sql import functions as f
 
-_BROADCAST_ROWS = 200_000
+# A hash join spares MERGE the sorting of the table, but cannot spill.
+_HASH_JOIN_ROWS = 1_000_000
 
 
 def copy(spark: SparkSession, job: dict[str, Any]) -> None:
@@ -67,7 +68,7 @@ class Replica:
         # MERGE reads its source twice, and refuses a persisted one unless it may copy it again.
         last = last.localCheckpoint(eager=False)
         if count := last.count():
-            join = "broadcast" if count <= _BROADCAST_ROWS else "shuffle_hash"
+            join = "shuffle_hash" if count <= _HASH_JOIN_ROWS else "merge"
             last.hint(join).createOrReplaceTempView("changes")
             last.sparkSession.sql(self._merge)
 
