@@ -23,6 +23,7 @@ _SETTINGS = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
     "spark.databricks.delta.snapshotPartitions": "1",
@@ -43,7 +44,7 @@ def main(location: str, *versions: str) -> None:
             for _ in range(_COLD_TURNS + _WARM_TURNS):
                 for table, times in zip(tables, seconds, strict=True):
                     began = time.perf_counter()
-                    table.write.format("noop").mode("overwrite").save()
+                    table.selectExpr("bit_xor(xxhash64(*))").collect()
                     times.append(time.perf_counter() - began)
     print(json.dumps([median(times[_COLD_TURNS:]) for times in seconds]))
 
