@@ -106,7 +106,6 @@ def test_unknown_key_gives_its_line_and_the_nearest_key(refusal, content, line, 
 @pytest.mark.parametrize(
     "content",
     [
-        SMALLEST + "spark: {remote: sc://cluster}",
         with_keys("mask_key: abc"),
         with_keys("tables: {options: {'*.*': {mode: history}}}"),
     ],

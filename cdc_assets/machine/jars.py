@@ -16,6 +16,7 @@ from cdc_assets.model.errors import CdcError
 DELTA_VERSION = "4.4.1"
 
 _DELTA_SPARK = "delta-spark_4.2_2.13"
+DELTA_PACKAGE = f"io.delta:{_DELTA_SPARK}:{DELTA_VERSION}"
 _UNITY_VERSION = "0.6.0"
 
 # delta-spark and those of its dependencies that Spark lacks. The other 27 would add 80 MB, and

@@ -197,11 +197,29 @@ class AlertsConfig(Section):
 
 
 class SparkConfig(Section):
-    planned = ("remote",)
-
     master: str = "local[*]"
+    remote: SecretStr | None = None
+    wait_for_workers: Seconds = Field(default=60.0, gt=0)
     always: bool = False
     config: dict[str, Annotated[str, BeforeValidator(spark_text)]] = {}
+
+    @field_validator("remote")
+    @classmethod
+    def _connect_url(cls, url: SecretStr | None) -> SecretStr | None:
+        form = r"sc://([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?(/(;[^;=]+=[^;=]*)*)?"
+        if url is not None and not re.fullmatch(form, url.get_secret_value()):
+            raise ValueError(
+                "expected sc://HOST:PORT or sc://HOST:PORT/;KEY=VALUE, with = in a value as %3D"
+            )
+        return url
+
+    @model_validator(mode="after")
+    def _one_spark(self) -> Self:
+        if "spark.remote" in self.config:
+            raise ValueError("set `spark.remote` itself, and not under `spark.config`")
+        if self.remote and self.config.get("spark.master", self.master) != "local[*]":
+            raise ValueError("`remote` and `master` each name a Spark; keep one of them")
+        return self
 
 
 class ReplicatorConfig(Section):

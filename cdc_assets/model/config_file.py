@@ -22,7 +22,9 @@ from cdc_assets.model.secrets import conceal
 Place = tuple[str | int, ...]
 
 VARIABLE = re.compile(r"\$\{(?:secure\((?P<secure>\w[\w.-]*)\)|(?P<plain>\w+))\}")
-_BEFORE_PASSWORD = re.compile(r"[\w+.-]+://(?:[^:/@]*:|.*[?&]\w*(?:password|secret|_key)=)")
+_BEFORE_PASSWORD = re.compile(
+    r"[\w+.-]+://(?:[^:/@]*:|.*[?&]\w*(?:password|secret|_key)=|.*;token=)"
+)
 _REASONS = {
     "model_type": "expected a mapping",
     "dict_type": "expected a mapping",

@@ -12,6 +12,7 @@ from cdc_assets.model.secrets import conceal
 _PASSWORDS = re.compile(r"://[^:/@]*:([^@]*)@|[?&]\w*password=([^&]*)")
 # A shorter path or command is no token, and concealing it would garble ordinary words.
 _SHORTEST_TOKEN = 12
+_PLAIN_PARAMETERS = ("use_ssl", "user_id", "user_agent", "session_id")
 
 
 def conceal_secrets(config: Config) -> None:
@@ -24,6 +25,12 @@ def conceal_secrets(config: Config) -> None:
     if webhook := config.alerts.webhook:
         conceal(webhook.get_secret_value())
         _conceal_token("".join(webhook.get_secret_value().split("/", 3)[3:]))
+    if remote := config.spark.remote:
+        # Any parameter but these goes to the server as a header, which may be a credential.
+        for key, value in re.findall(r";([^;=]+)=([^;]*)", remote.get_secret_value()):
+            if key == "token" or (key not in _PLAIN_PARAMETERS and len(value) >= _SHORTEST_TOKEN):
+                conceal(value)
+                conceal(unquote(value))
     for command in (source.password_command for source in sources):
         if isinstance(command, SecretStr):
             _conceal_token(command.get_secret_value())

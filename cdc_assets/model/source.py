@@ -127,7 +127,10 @@ class Collating(Protocol):
 
 
 class Source(Protocol):
-    """Registered in the entry-point group `cdc_assets.sources`, by URL scheme."""
+    """Registered in the entry-point group `cdc_assets.sources`, by URL scheme.
+
+    An optional `worker_libraries` names the modules that its chunk readers need on a cluster.
+    """
 
     config_model: ClassVar[type[SourceConfig]]
     capabilities: ClassVar[Capabilities]

@@ -39,7 +39,7 @@ def warnings(replicator: Replicator) -> list[str]:
     metastore = config.spark.config.get("spark.sql.catalogImplementation", "in-memory")
     if catalog := getattr(replicator.config.target, "catalog", None):
         own = f"spark.sql.catalog.{catalog.partition('.')[0]}" in config.spark.config
-        if metastore == "in-memory" and not own:
+        if metastore == "in-memory" and not (own or config.spark.remote):
             found.append(
                 "`target.catalog` is set, but Spark's default catalogue ends with its process."
                 " Set spark.sql.catalogImplementation to hive under `spark.config`."
@@ -61,6 +61,7 @@ def _assess_ours(replicator: Replicator, engine: Engine) -> list[Problem]:
         if (staging := Place.at(project.config.staging, project.stores)).access:
             staging.require_bucket()
         engine.check()
+        engine.check_cluster()
     except CdcError as error:
         problems.append(error.problem)
     return problems

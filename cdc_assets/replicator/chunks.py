@@ -3,8 +3,9 @@
 import json
 import threading
 import time
+import uuid
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -28,6 +29,8 @@ class Tally:
     rescued: int = 0
     size: int = 0
     watermark: Watermark | None = None
+    path: str = ""
+    """Where the rows are, which for a Spark task is not the path that it was given."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class ChunkTask:
     pace: Pace | None = None
 
     def run(self, stopping: threading.Event) -> Tally:
-        tally = Tally()
+        tally = Tally(path=self.path)
         self.staging.write(self.path, self._counted(tally, stopping))
         return tally
 
@@ -64,8 +67,10 @@ class ChunkTask:
         return Tally(**outcome)
 
     def _outcome(self) -> dict[str, object]:
+        # Spark tries a lost task again, while the first try may still write, or remove, its file.
+        path = f"{self.path.removesuffix('.parquet')}-{uuid.uuid4().hex[:12]}.parquet"
         try:
-            return asdict(self.run(threading.Event()))
+            return asdict(replace(self, path=path).run(threading.Event()))
         except CdcError as error:
             # As data, so that it keeps its kind and remedy instead of becoming a stack trace.
             return {"error": type(error).__name__} | asdict(error.problem)

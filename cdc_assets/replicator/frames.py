@@ -82,7 +82,7 @@ class Staged:
             frames.append(frame if written_in == schema else conform(frame, written_in, schema))
         if not frames:
             return read_parquet(spark, [], event_columns(schema))
-        events = reduce(DataFrame.unionByName, frames)
+        events = reduce(lambda one, other: one.unionByName(other), frames)
         if self.truncated_at is not None:
             events = events.where(f"{SEQUENCE_COLUMN} > {self.truncated_at}")
         if self.beyond.exact:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from cdc_assets.machine.places import Place
 from cdc_assets.machine.stores import Stores, UsesStores
 from cdc_assets.model.config import TARGET_NAME, Config
 from cdc_assets.model.config_file import load_config
@@ -15,6 +16,7 @@ from cdc_assets.model.source import Source
 from cdc_assets.model.target import Replica, Target
 from cdc_assets.replicator.registry import Registry
 from cdc_assets.spark.engine import Engine
+from cdc_assets.spark.needs import Needs
 from cdc_assets.state.database import Database
 from cdc_assets.state.records import ReplicaRecord
 from cdc_assets.state.store import Store
@@ -50,11 +52,25 @@ class Project:
         log = None if verbose else self.config.local / "spark.log"
         places = [self.config.staging, *(r.target.url for r in self.config.replicators.values())]
         urls = [str(place) for place in places if scheme_of(str(place)) in OBJECT_STORES]
-        engine = Engine(self.config.spark, log, provide, urls)
+        engine = Engine(self.config.spark, log, provide, urls, self._needs)
         try:
             yield engine
         finally:
             engine.stop()
+
+    def _needs(self) -> Needs:
+        staging = self.config.staging
+        places = {Place.at(staging, self.stores): f"the staging folder {staging}"}
+        libraries, modules = set(Needs.libraries), {"cdc_assets.replicator.chunks"}
+        for replicator in self.config.replicators.values():
+            if scheme_of(target := replicator.target.url) in ("file", *OBJECT_STORES):
+                places.setdefault(Place.at(target, self.stores), f"the target {target}")
+            # A configuration that was loaded without its secrets may not know the source's kind.
+            if not (url := replicator.source.url.get_secret_value()).endswith("://unused"):
+                source = plugin("source", scheme_of(url))
+                libraries.update(getattr(source, "worker_libraries", ()))
+                modules.add(source.__module__)
+        return Needs(places, tuple(sorted(libraries)), tuple(sorted(modules)))
 
 
 class Replicator:

@@ -93,7 +93,7 @@ class Reading:
                 until = self._paid_until = max(self._paid_until, began) + tally.rows / self._rate
             self.stopping.wait(until - time.monotonic())
         watermark = tally.watermark or snapshot.watermark
-        return Chunk(path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
+        return Chunk(tally.path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
 
 
 def needs_one_point(error: CdcError) -> bool:

@@ -103,7 +103,7 @@ def as_cdc_error(error: Exception) -> CdcError:
     if isinstance(error, CdcError):
         return error
     logger.debug("Unexpected error", exc_info=error)
-    if type(error).__module__.startswith(("py4j", "pyspark")):
+    if type(error).__module__.startswith(("py4j", "pyspark", "grpc")):
         return doubt_in(error) or explain(error)
     return TransientError(
         "unexpected",

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from pyspark.sql import SparkSession
 from cdc_assets.machine.java import find_java
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.model.errors import CdcError
-from cdc_assets.spark.failures import explain
+from cdc_assets.spark.failures import cause_of
 from cdc_assets.spark.settings import (
     CATALOG_KEY,
     DELTA_CATALOG,
@@ -43,6 +44,10 @@ _LAUNCHER_KEYS = (
     "spark.jars.ivySettings",
 )
 _EXIT_SECONDS = 10
+CONNECT_MODE = "SPARK_CONNECT_MODE_ENABLED"
+
+jvm_lock = threading.RLock()
+"""PySpark keeps its JVM in class attributes, which all engines of a process share."""
 
 
 def start_session(config: SparkConfig, log: Path | None, urls: Sequence[str] = ()) -> SparkSession:
@@ -52,28 +57,35 @@ def start_session(config: SparkConfig, log: Path | None, urls: Sequence[str] = (
     scratch = log.parent if log else Path(tempfile.gettempdir())
     settings.setdefault("spark.sql.warehouse.dir", str(scratch / "spark-warehouse"))
     os.environ["JAVA_HOME"] = str(find_java())
+    os.environ.pop(CONNECT_MODE, None)
+    if settings.get("spark.driver.bindAddress") == "127.0.0.1":
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     if is_local(settings["spark.master"]):
         os.environ["PYSPARK_PYTHON"] = sys.executable
-        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     else:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Spark's scripts would look for their own folder with whichever Python is on PATH.
     os.environ.setdefault("PYSPARK_DRIVER_PYTHON", sys.executable)
-    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-        PySparkLogger.getLogger(name).disabled = True
-    logging.getLogger("py4j").setLevel(logging.CRITICAL)
+    silence()
     try:
         if SparkContext._gateway is None:
             SparkContext._ensure_initialized(gateway=_launch(settings, log))
         return SparkSession(SparkContext(conf=SparkConf().setAll(list(settings.items()))))
     except Exception as error:
-        cause = explain(error).problem.message.removeprefix("Spark failed: ")
+        cause = cause_of(error)
         end_session(None)
         raise CdcError(
             "spark_start",
             f"Spark did not start: {cause}",
             f"Check the `spark` section of the configuration, and {log or 'the output above'}.",
         ) from error
+
+
+def silence() -> None:
+    """PySpark would print each error that it also raises."""
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        PySparkLogger.getLogger(name).disabled = True
+    logging.getLogger("py4j").setLevel(logging.CRITICAL)
 
 
 def _launch(settings: dict[str, str], log: Path | None) -> Any:
@@ -90,6 +102,9 @@ def _launch(settings: dict[str, str], log: Path | None) -> Any:
 
 def running_session() -> SparkSession | None:
     """A session of the Spark that something else in this process has started, if any."""
+    if CONNECT_MODE in os.environ:
+        with suppress(Exception):
+            return SparkSession.active()
     if SparkContext._active_spark_context is None:
         return None
     spark = SparkSession.builder.getOrCreate()

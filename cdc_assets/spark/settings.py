@@ -11,10 +11,12 @@ from cdc_assets.machine.stores import SECRET_NAME, Stores
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.model.errors import ConfigError
 from cdc_assets.model.plugins import scheme_of
+from cdc_assets.spark.addresses import is_on_loopback
 
 DELTA_EXTENSION = "io.delta.sql.DeltaSparkSessionExtension"
 DELTA_CATALOG = "org.apache.spark.sql.delta.catalog.DeltaCatalog"
 CATALOG_KEY = "spark.sql.catalog.spark_catalog"
+PYTHON_KEY = "spark.sql.execution.pyspark.python"
 # Delta refuses to read a version older than a week, though an idle table's last step may be.
 AGE_LIMIT_KEY = "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration"
 
@@ -41,6 +43,8 @@ _QUICK = {
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "1000000",
     # Every source of a MERGE is made of immutable files or of a checkpoint.
     "spark.databricks.delta.merge.materializeSource": "none",
+    # A compacted table's log is small, and by default each reading of it takes 50 tasks.
+    "spark.databricks.delta.snapshotPartitions": "1",
     # By default OPTIMIZE rewrites every file under 1 GB, which for most tables is all of them.
     "spark.databricks.delta.optimize.minFileSize": str(16 * 2**20),
     "spark.databricks.delta.optimize.maxFileSize": str(128 * 2**20),
@@ -65,11 +69,7 @@ _APPLICATION = {
     "spark.cleaner.periodicGC.interval": "5min",
 }
 
-_LOCAL = {
-    "spark.driver.host": "127.0.0.1",
-    "spark.driver.bindAddress": "127.0.0.1",
-    "spark.databricks.delta.snapshotPartitions": "1",
-}
+_LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
 
 # Only Spark would heed these.
 _SHAPING_WRITES = (
@@ -100,6 +100,8 @@ def is_local(master: str) -> bool:
 def local_cores(config: SparkConfig) -> int | None:
     """How many tasks Spark would run at once. None unless it would run them on this machine."""
     master = config.config.get("spark.master", config.master)
+    if config.remote:
+        return None
     if not (found := re.fullmatch(r"local(?:\[(\*|\d+)(?:\s*,\s*\d+)?\])?", master)):
         return None
     if found[1] != "*":
@@ -111,6 +113,11 @@ def allows_direct(config: SparkConfig) -> bool:
     """Whether work may bypass Spark, with no loss of a cluster's cores or of a user's setting."""
     is_tailored = any(key.startswith(_SHAPING_WRITES) for key in config.config)
     return local_cores(config) is not None and not (config.always or is_tailored)
+
+
+def chosen_python(config: SparkConfig) -> str | None:
+    """Only spark-submit heeds the usual key, so it is passed on as the session's."""
+    return config.config.get(PYTHON_KEY) or config.config.get("spark.pyspark.python")
 
 
 def refuse_inexact(config: SparkConfig) -> None:
@@ -143,9 +150,11 @@ def spark_settings(config: SparkConfig, urls: Sequence[str] = ()) -> dict[str, s
     }
     if "s3" in map(scheme_of, urls):
         settings[LOG_STORE_KEY] = LOG_STORE
-    if is_local(master):
-        settings |= _LOCAL
-    else:
+    if is_local(master) or (is_on_loopback(master) and not _LOOPBACK.keys() & config.config):
+        settings |= _LOOPBACK
+    if not is_local(master):
+        # Files are remote to every executor, so none is worth waiting for.
+        settings["spark.locality.wait"] = "0"
         settings["spark.jars"] = ",".join(jar.as_uri() for jar in jars)
         settings["spark.executor.extraJavaOptions"] = _UTC
     if "GC" in config.config.get("spark.driver.extraJavaOptions", ""):

@@ -8,6 +8,11 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
+def is_connect(spark: object) -> bool:
+    """Whether that session is one of Spark Connect, which has no JVM or context to ask."""
+    return any(kind.__module__ == "pyspark.sql.connect.session" for kind in type(spark).__mro__)
+
+
 def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 

@@ -36,6 +36,7 @@ class MySqlSource:
         transactions=True, can_copy=True, may_redeliver=False
     )
     kind: ClassVar[str] = "mysql"
+    worker_libraries = ("pymysql",)
 
     def __init__(self, replicator: ReplicatorConfig) -> None:
         assert isinstance(replicator.source, MySqlConfig)

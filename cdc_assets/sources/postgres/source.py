@@ -35,6 +35,7 @@ class PostgresSource:
         transactions=True, can_copy=True, may_redeliver=False
     )
     kind: ClassVar[str] = "postgres"
+    worker_libraries = ("psycopg",)
 
     def __init__(self, replicator: ReplicatorConfig) -> None:
         self._replicator = replicator

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError
 from cdc_assets.spark.failures import explain
-from cdc_assets.spark.sql import literal, quote
+from cdc_assets.spark.sql import is_connect, literal, quote
 from cdc_assets.targets.delta import log, log_cache
 from cdc_assets.targets.delta.folders import writing
 
@@ -117,6 +117,14 @@ def _location(spark: "SparkSession", entry: str) -> str | None:
         return str(spark.sql(f"DESCRIBE DETAIL {entry}").collect()[0].location).removeprefix(
             "file:"
         )
+    if is_connect(spark):
+        if not spark.catalog.databaseExists(quote(database)):
+            return None
+        rows = spark.sql(f"SHOW TABLE EXTENDED IN {quote(database)} LIKE {literal(name)}").collect()
+        for row in (row for row in rows if not row.isTemporary):
+            found = re.search(r"^Location: (?:file:(?://)?)?(.*)$", row.information, re.MULTILINE)
+            return found[1] if found else ""
+        return None
     metastore = spark._jsparkSession.sharedState().externalCatalog()
     if not metastore.tableExists(database.lower(), name):
         return None

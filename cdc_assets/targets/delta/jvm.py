@@ -1,10 +1,12 @@
-"""What Delta and Hadoop offer only inside the JVM. Each does nothing where there is none."""
+"""What Delta and Hadoop offer only inside the JVM, which Spark Connect hides."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cdc_assets.machine.log_store import LOG_STORE, LOG_STORE_KEY, log_store_jar
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError
+from cdc_assets.spark.sql import is_connect
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -15,9 +17,15 @@ _DELTA_LOG = "org.apache.spark.sql.delta.DeltaLog"
 def forget_log(spark: "SparkSession", folder: Place) -> None:
     if (jvm := getattr(spark, "_jvm", None)) is not None:
         getattr(jvm, _DELTA_LOG).invalidateCache(spark._jsparkSession, _path(jvm, folder))
+    elif is_connect(spark):
+        # SQL can only have every log forgotten. Over VALUES, it is the driver that makes the call.
+        # A server that forbids it is left with Delta's own check for a table that was replaced.
+        with suppress(Exception):
+            spark.sql(f"SELECT reflect('{_DELTA_LOG}', 'clearCache') FROM VALUES (1)").collect()
 
 
 def checkpoint(spark: "SparkSession", folder: Place, version: int) -> None:
+    """Does nothing under Connect, where the log is kept from Delta's own last checkpoint on."""
     if (jvm := getattr(spark, "_jvm", None)) is not None:
         session, none = spark._jsparkSession, getattr(jvm, "scala.Option").empty()
         # A DeltaLog finds its session through the thread.
@@ -30,7 +38,9 @@ def require_fence(spark: "SparkSession", folder: Place) -> None:
     """A Spark that someone else started has Delta's own log store, unless they chose another."""
     if not folder.for_spark.startswith("s3a://"):
         return
-    chosen = spark.sparkContext.getConf().get(LOG_STORE_KEY) or ""
+    # Delta reads the JVM's setting. A Connect session shows that, and we never set it there.
+    settings = spark.conf if is_connect(spark) else spark.sparkContext.getConf()
+    chosen = settings.get(LOG_STORE_KEY, None) or ""
     if not chosen or chosen.endswith("S3SingleDriverLogStore"):
         raise CdcError(
             "no_fence",

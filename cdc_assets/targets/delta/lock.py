@@ -4,12 +4,14 @@ import fcntl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import TransientError
+from cdc_assets.spark.sql import is_connect
 from cdc_assets.targets.delta.folders import writing
 from cdc_assets.targets.delta.markers import OURS
 
@@ -41,11 +43,18 @@ def table_lock(spark: "SparkSession | None", folder: Place) -> Iterator[None]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
         jvm = getattr(spark, "_jvm", None)
-        with _python_handle(path) if jvm is None else _jvm_handle(jvm, path) as try_lock:
+        with ExitStack() as stack:
+            if jvm is None:
+                file = stack.enter_context(path.open("a+"))
+                try_lock: Callable[[], bool] = partial(_try_lock, file)
+            else:
+                try_lock = stack.enter_context(_jvm_handle(jvm, path))
             while not try_lock():
                 if time.monotonic() > deadline:
                     raise _busy(folder)
                 time.sleep(0.05)
+            if spark is not None and is_connect(spark):
+                stack.enter_context(_only_session(spark, file))
             yield
     finally:
         turn.release()
@@ -62,18 +71,37 @@ def _jvm_handle(jvm: Any, path: Path) -> Iterator[Callable[[], bool]]:
             channel.close()
 
 
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
 @contextmanager
-def _python_handle(path: Path) -> Iterator[Callable[[], bool]]:
-    with path.open("a") as file:
+def _only_session(spark: "SparkSession", file: IO[str]) -> Iterator[None]:
+    """A Connect server goes on with a statement whose client has died and lost the lock.
 
-        def try_lock() -> bool:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                return False
-            return True
+    So the file names the session that may be writing, and the next holder has it ended.
+    """
+    from cdc_assets.spark import connect
 
-        yield try_lock
+    name = connect.name_of(spark)
+    file.seek(0)
+    if (other := file.read()) and other != name:
+        connect.end_other(spark, other)
+    file.truncate(0)
+    file.write(name)
+    file.flush()
+    try:
+        yield
+    except Exception:
+        # A server that answers has ended the statement. One that is cut off may not have.
+        if connect.is_alive(spark):
+            file.truncate(0)
+        raise
+    file.truncate(0)
 
 
 def _busy(folder: Place) -> TransientError:

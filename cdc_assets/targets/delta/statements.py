@@ -10,7 +10,7 @@ from cdc_assets.machine.places import Place
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Schema, cells_of
 from cdc_assets.model.target import Diff, Replica, Step
 from cdc_assets.spark.settings import AGE_LIMIT_KEY
-from cdc_assets.spark.sql import literal, quote
+from cdc_assets.spark.sql import is_connect, literal, quote
 from cdc_assets.targets.delta.columns import DELETE_FLAG, cell_values, column_names, from_cells
 from cdc_assets.targets.delta.log import Head, head
 from cdc_assets.targets.delta.snapshot import deleted_share
@@ -28,6 +28,9 @@ def read(spark: "SparkSession", folder: Place, version: int) -> "DataFrame":
         return reader.load(folder.for_spark)
     # A user's own session, which is left as it was.
     spark.conf.set(AGE_LIMIT_KEY, "false")
+    if is_connect(spark):
+        # But a Connect server resolves the table anew at each action, so it keeps the setting.
+        return reader.load(folder.for_spark)
     try:
         return reader.load(folder.for_spark)
     finally:
