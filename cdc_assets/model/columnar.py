@@ -1,11 +1,17 @@
 """Spark's types as Arrow has them."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
+from functools import cache, partial
 
 import pyarrow as pa
 
+from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Json, decimal_digits, element_type
 
+_DAMAGE = re.compile("(?i)CRC checksum|thrift|corrupt|magic bytes|Parquet file size|end of stream")
 _ARROW_TYPES = {
     "boolean": pa.bool_(),
     "smallint": pa.int16(),
@@ -36,11 +42,21 @@ def arrow_schema(columns: dict[str, str]) -> pa.Schema:
 def shaped(rows: pa.Table, schema: pa.Schema) -> pa.Table:
     """Just those columns, in those types. One that the rows lack is NULL."""
     given = dict(zip(rows.column_names, rows.columns, strict=True))
-    columns = [
-        given[field.name] if field.name in given else pa.nulls(len(rows), field.type)
-        for field in schema
-    ]
+    # Absent columns of one type share their memory.
+    nulls = cache(partial(pa.nulls, len(rows)))
+    columns = [given[field.name] if field.name in given else nulls(field.type) for field in schema]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+@contextmanager
+def undamaged(file: object) -> Iterator[None]:
+    """For reading Parquet, whose reader tells damage from an outage only by its words."""
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        if not _DAMAGE.search(str(error)):
+            raise
+        raise InDoubtError("file_damaged", f"The file {file} is damaged.") from error
 
 
 def plain_value(scalar: pa.Scalar) -> Json:

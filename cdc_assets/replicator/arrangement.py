@@ -13,6 +13,8 @@ from cdc_assets.state.records import TableRecord, View
 
 # How often the replicas of idle tables are checked for other people's writes.
 _AUDIT_SECONDS = 60.0
+# How long one round may spend on those checks, since the busy tables wait for it.
+_AUDIT_TURN_SECONDS = 0.03
 
 
 class Arrangement:
@@ -129,8 +131,10 @@ class Arrangement:
         now = time.monotonic()
         for table in self.workable(view):
             table_id, failing = table.table_id, view.replicas[table.table_id].error
-            recent = now < self._audited_at.get(table_id, -_AUDIT_SECONDS) + _AUDIT_SECONDS
-            if table_id not in self.copier.active and (failing or not recent):
+            last = self._audited_at.get(table_id)
+            has_time = time.monotonic() < now + _AUDIT_TURN_SECONDS
+            is_due = last is None or (has_time and now > last + _AUDIT_SECONDS)
+            if table_id not in self.copier.active and (failing or is_due):
                 self.attempts.unless_busy(table_id, partial(self._audit_one, view, table))
 
     def _audit_one(self, view: View, table: TableRecord) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -57,6 +58,10 @@ class Changes:
     def schema(self) -> Schema:
         return self.staged.replicator.store.schema(self.staged.table_id, self.version)
 
+    @cached_property
+    def _shape(self) -> pa.Schema:
+        return arrow_schema(self.schema.cells | {SEQUENCE_COLUMN: "bigint"})
+
     def parts(self, *, may_be_held: bool = False) -> Iterator[Part]:
         """With `may_be_held`, the key of an insert may already have a row."""
         staged, traits = self.staged, self.staged.traits
@@ -83,20 +88,23 @@ class Changes:
         schema, beyond = self.schema, self.staged.beyond
         key = {BEFORE + column.cell: column.type for column in schema.key_columns}
         shape = arrow_schema({name: EVENT_COLUMNS[name] for name in _NEEDED} | schema.cells | key)
-        pieces = (shaped(piece, shape) for file in files for piece in self._read(file))
-        events = pa.concat_tables(pieces)
+        pieces = [piece for file in files for piece in self._read(file)]
+        # A column that no file has stays out until the end, when it takes no room.
+        given = {*_NEEDED, *key, *(column.cell for column in schema.key_columns)}
+        given.update(*(piece.column_names for piece in pieces))
+        present = pa.schema(field for field in shape if field.name in given)
+        events = pa.concat_tables(shaped(piece, present) for piece in pieces)
         if beyond.exact:
             made_by = events["_transaction_id"]
             was_open = pc.is_in(made_by, pa.array(beyond.unseen, pa.int64()))
             events = events.filter(pc.or_(pc.greater_equal(made_by, beyond.horizon), was_open))
         keys, rows = last_per_key(events, schema) if by_key and len(events) else (None, events)
-        return Part(keys, [[rows.select([*schema.cells, SEQUENCE_COLUMN])]])
+        return Part(keys, [[shaped(rows, self._shape)]])
 
     def _copied(self, copy: Copy, chunk: Chunk) -> Iterator[pa.Table]:
-        shape = arrow_schema(self.schema.cells | {SEQUENCE_COLUMN: "bigint"})
         for piece in self._read(chunk):
             numbers = pa.repeat(pa.scalar(copy.after, pa.int64()), len(piece))
-            yield shaped(piece.append_column(SEQUENCE_COLUMN, numbers), shape)
+            yield shaped(piece.append_column(SEQUENCE_COLUMN, numbers), self._shape)
 
     def _read(self, file: StagedFile | Chunk) -> Iterator[pa.Table]:
         for piece in self.staged.replicator.staging.pieces(file.path, file.format):

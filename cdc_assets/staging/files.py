@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from cdc_assets.machine.places import File, Place, make_folder
 from cdc_assets.machine.stores import Stores
+from cdc_assets.model.columnar import undamaged
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
 from cdc_assets.model.schema import Schema
 
@@ -58,6 +59,7 @@ class Staging:
                 compression="snappy",
                 use_dictionary=_REPEATING,
                 write_statistics=["_sequence_num"],
+                write_page_checksum=True,
             ) as writer,
         ):
             writer.write_table(first)
@@ -84,12 +86,18 @@ class Staging:
         self.locate(path, format_version)
         place = self._place / path
         try:
-            with place.opened() as source:
-                file = pq.ParquetFile(source)
+            with place.opened() as source, undamaged(place):
+                file = pq.ParquetFile(source, page_checksum_verification=True)
                 for number in range(file.num_row_groups):
                     yield file.read_row_group(number, use_threads=False)
         except FileNotFoundError:
             raise InDoubtError("staging_lost", f"The staged file {place} is gone.") from None
+        except OSError as error:
+            raise TransientError(
+                "staging_failed",
+                f"Cannot read the staged file {place}: {error.strerror or error}.",
+                "Check its permissions and its disk.",
+            ) from error
 
     def missing(self, paths: Sequence[str]) -> list[str]:
         place = self._place

@@ -122,6 +122,8 @@ class View:
 
     def holding(self, table: TableRecord) -> list[Hold]:
         """What keeps the replica from being written. Until there is one, no change can harm it."""
+        if not self.holds:
+            return []
         replica = self.replicas.get(table.table_id)
         exists = replica is not None and replica.version is not None
 

@@ -30,6 +30,7 @@ from cdc_assets.state.records import (
     VerdictRecord,
     View,
 )
+from cdc_assets.state.remembered import Remembered
 
 
 class Store:
@@ -37,6 +38,8 @@ class Store:
         self.database = database
         self.name = name
         self._schemas: dict[tuple[str, int], Schema] = {}
+        self._tables = Remembered(TableRecord, self.rows(t.source_tables))
+        self._replicas = Remembered(ReplicaRecord, self.rows(t.replicas))
 
     def scope(self, table: Table) -> dict[str, str]:
         """The key columns that make a row of `table` ours."""
@@ -54,8 +57,8 @@ class Store:
             return View(ReplicatorRecord(), {}, {}, frozenset())
         with self.database.read() as connection:
             replicator = fetch(connection, ReplicatorRecord, self.rows(t.replicators))
-            tables = fetch(connection, TableRecord, self.rows(t.source_tables))
-            replicas = fetch(connection, ReplicaRecord, self.rows(t.replicas))
+            tables = self._tables.fetch(connection)
+            replicas = self._replicas.fetch(connection)
             requested = frozenset(row.table_id for row in connection.execute(self.rows(t.requests)))
             holds = fetch(connection, Hold, self.rows(t.holds).order_by(t.holds.c.sequence))
         return View(

@@ -33,6 +33,9 @@ _KNOWN_PROPERTIES = (
 )
 _CHECKPOINT_EVERY = 20
 
+# Files that only Spark can rewrite. Choosing them again would keep the others from their turn.
+_left_alone: set[str] = set()
+
 
 def write(
     folder: Place,
@@ -60,9 +63,10 @@ def write(
 
 
 def compact(folder: Place, head: log.Head, replica: Replica) -> None:
-    if chosen := to_rewrite(data_files(folder, head.version)):
+    files = data_files(folder, head.version)
+    if chosen := to_rewrite([file for file in files if file.path not in _left_alone]):
         with _drafting(folder, Columns(replica.schema), head) as draft:
-            draft.rewrite(chosen)
+            draft.rewrite(chosen, _left_alone)
             actions = draft.actions(changes_rows=False)
         _commit(draft, head, "OPTIMIZE", actions)
 

@@ -2,7 +2,7 @@
 
 import time
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -13,6 +13,7 @@ from pyroaring import BitMap64
 
 from cdc_assets.changes.direct.keys import KeySet
 from cdc_assets.machine.places import Place
+from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import UnsuitedError
 from cdc_assets.targets.delta import log
 from cdc_assets.targets.delta.direct import files, vectors
@@ -51,15 +52,19 @@ class Draft:
         with ThreadPoolExecutor(_THREADS) as pool:
             list((pool.map if is_large else map)(partial(self._delete_from, keys), near))
 
-    def rewrite(self, chosen: Sequence[DataFile]) -> None:
-        """Put their remaining rows into new files."""
-        read = partial(files.read_rows, self.folder, schema=self.columns.arrow)
-        pieces = (
-            piece
-            for file in chosen
-            for piece in read(file, deleted=vectors.read(self.folder, file.vector))
-        )
-        self.add([pieces])
+    def rewrite(self, chosen: Sequence[DataFile], unsuited: set[str]) -> None:
+        """Put their remaining rows into new files. One that we cannot read joins `unsuited`."""
+
+        def pieces() -> Iterator[pa.Table]:
+            for file in chosen:
+                try:
+                    deleted = vectors.read(self.folder, file.vector)
+                    yield from files.read_rows(self.folder, file, self.columns.arrow, deleted)
+                except (UnsuitedError, InDoubtError):
+                    unsuited.add(file.path)
+                    raise
+
+        self.add([pieces()])
         for file in chosen:
             del self._files[file.path]
 

@@ -3,6 +3,7 @@
 import time
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from urllib.parse import unquote
 
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 from pyroaring import BitMap64
 
 from cdc_assets.machine.places import Place
-from cdc_assets.model.columnar import shaped
+from cdc_assets.model.columnar import shaped, undamaged
 from cdc_assets.model.target import UnsuitedError
 from cdc_assets.targets.delta.direct.rows import Columns
 from cdc_assets.targets.delta.direct.stats import Stats
@@ -22,6 +23,8 @@ from cdc_assets.targets.delta.snapshot import DataFile
 _GROUP_BYTES = 16 * 2**20
 _FILE_BYTES = 256 * 2**20
 _KEY_ROWS = 2**18
+# A file does not say how large its rows are once decoded.
+_PIECE_ROWS = 4096
 # Without this, some Sparks read a date before 1582 in the Julian calendar, and others refuse it.
 _PROLEPTIC = {"org.apache.spark.version": "4.0.0"}
 
@@ -49,8 +52,7 @@ def write(
 
 
 def read_keys(folder: Place, file: DataFile, schema: pa.Schema) -> Iterator[pa.Table]:
-    with _place(folder, file).opened() as source:
-        parquet = pq.ParquetFile(source)
+    with _opened(folder, file, schema) as parquet:
         for batch in parquet.iter_batches(_KEY_ROWS, columns=schema.names, use_threads=False):
             yield shaped(pa.table(batch), schema)
 
@@ -58,21 +60,25 @@ def read_keys(folder: Place, file: DataFile, schema: pa.Schema) -> Iterator[pa.T
 def read_rows(
     folder: Place, file: DataFile, schema: pa.Schema, deleted: BitMap64
 ) -> Iterator[pa.Table]:
-    with _place(folder, file).opened() as source:
-        parquet = pq.ParquetFile(source)
-        if any(column.physical_type == "INT96" for column in parquet.schema) or any(
-            key.startswith(b"org.apache.spark.legacy") for key in parquet.metadata.metadata or ()
-        ):
-            raise UnsuitedError(f"{file.path} may hold dates in an older calendar")
+    with _opened(folder, file, schema) as parquet:
         stays = np.ones(parquet.metadata.num_rows, bool)
         stays[np.array(deleted.to_array(), np.int64)] = False
-        decoded = sum(
-            parquet.metadata.row_group(n).total_byte_size for n in range(parquet.num_row_groups)
-        )
-        rows = max(1, min(2**16, len(stays) * _GROUP_BYTES // max(decoded, 1)))
-        for batch in parquet.iter_batches(rows, use_threads=False):
+        for batch in parquet.iter_batches(_PIECE_ROWS, use_threads=False):
             yield shaped(pa.table(batch), schema).filter(stays[: len(batch)])
             stays = stays[len(batch) :]
+
+
+@contextmanager
+def _opened(folder: Place, file: DataFile, wanted: pa.Schema) -> Iterator[pq.ParquetFile]:
+    place = _place(folder, file)
+    with place.opened() as source, undamaged(place):
+        parquet = pq.ParquetFile(source, page_checksum_verification=True)
+        if any("date" in str(kind) or "timestamp" in str(kind) for kind in wanted.types):
+            marks = parquet.metadata.metadata or ()
+            is_julian = any(mark.startswith(b"org.apache.spark.legacy") for mark in marks)
+            if is_julian or any(leaf.physical_type == "INT96" for leaf in parquet.schema):
+                raise UnsuitedError(f"{place} may hold its dates in an older form")
+        yield parquet
 
 
 def _place(folder: Place, file: DataFile) -> Place:
@@ -109,6 +115,7 @@ def _writer(sink: pa.NativeFile, columns: Columns) -> pq.ParquetWriter:
         dictionary_pagesize_limit=2**16,
         store_decimal_as_integer=True,
         store_schema=False,
+        write_page_checksum=True,
     )
 
 
