@@ -27,6 +27,7 @@ def trials(arguments: list[str]) -> tuple[list[Trial], bool]:
     add("--minutes", type=float, help="strike no more after this long on each source")
     add("--plant", choices=PLANTS, help="patch this bug in; the run should then fail")
     add("--only", choices=FAULTS, nargs="+", default=[], metavar="FAULT", help="as in the summary")
+    add("--always-spark", action="store_true", help="leave the simple work to Spark too")
     add("--json", action="store_true", help="print the summary as JSON")
     given = parser.parse_args(arguments)
     if sys.platform != "linux":
@@ -38,8 +39,9 @@ def trials(arguments: list[str]) -> tuple[list[Trial], bool]:
     faults = given.faults or (math.inf if given.minutes else _DEFAULT_FAULTS)
     only = [FAULTS[name] for name in given.only]
     sources: list[Kind] = [given.source] if given.source else ["postgres", "mysql"]
+    minutes = given.minutes or math.inf
     return [
-        Trial(source, given.seed, faults, given.minutes or math.inf, given.plant, only)
+        Trial(source, given.seed, faults, minutes, given.plant, only, given.always_spark)
         for source in sources
     ], given.json
 

@@ -67,7 +67,9 @@ class Sync:
 
 
 class Product:
-    def __init__(self, folder: Path, source_url: str, plant: str | None) -> None:
+    def __init__(
+        self, folder: Path, source_url: str, plant: str | None, always_spark: bool
+    ) -> None:
         self.folder = folder
         self.plant = plant
         self.config = folder / "cdc.yaml"
@@ -77,7 +79,7 @@ class Product:
         self._started = 0
         self._unended: list[Sync] = []
         (folder / "tmp").mkdir()
-        self.config.write_text(yaml.safe_dump(_settings(source_url, folder / "tmp")))
+        self.config.write_text(yaml.safe_dump(_settings(source_url, folder / "tmp", always_spark)))
 
     def start(self, *, follow: bool = True) -> Sync:
         self._started += 1
@@ -111,7 +113,7 @@ class Product:
             sync.end()
 
 
-def _settings(source_url: str, scratch: Path) -> dict[str, object]:
+def _settings(source_url: str, scratch: Path, always_spark: bool) -> dict[str, object]:
     # No JVM lives long enough here to earn back the optimising compiler's work. Going without
     # it shrinks the default code cache to less than Spark fills.
     java = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
@@ -125,6 +127,10 @@ def _settings(source_url: str, scratch: Path) -> dict[str, object]:
         "copy": {"chunk_rows": bank.ACCOUNTS},
     }
     return {
-        "spark": {"master": "local[2]", "config": {"spark.driver.extraJavaOptions": java}},
+        "spark": {
+            "master": "local[2]",
+            "always": always_spark,
+            "config": {"spark.driver.extraJavaOptions": java},
+        },
         "replicators": {NAME: replicator},
     }

@@ -26,7 +26,13 @@ class Failure(Exception):
 
 class Rig:
     def __init__(
-        self, stack: ExitStack, kind: Kind, seed: int, folder: Path, plant: str | None
+        self,
+        stack: ExitStack,
+        kind: Kind,
+        seed: int,
+        folder: Path,
+        plant: str | None,
+        always_spark: bool,
     ) -> None:
         """`stack` ends all that is started here."""
         self.server = stack.enter_context(new_server(kind))
@@ -38,7 +44,7 @@ class Rig:
         self.workload = Workload(database, seed)
         self.workload.start()
         stack.callback(self.workload.stop)
-        self.product = Product(folder, database.url(self.proxy.port), plant)
+        self.product = Product(folder, database.url(self.proxy.port), plant, always_spark)
         stack.callback(self.product.close)
         self.state = State(self.product.state_file)
         self.judge = Judge(database, self.state)

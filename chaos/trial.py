@@ -30,6 +30,7 @@ class Trial:
     minutes: float = float("inf")
     plant: str | None = None
     only: Sequence[Fault] = ()
+    always_spark: bool = False
 
     def run(self) -> Report:
         report, began = Report(self.source, self.seed, self.plant), time.monotonic()
@@ -37,7 +38,7 @@ class Trial:
         _logger.info("%s, seed %d, in %s", self.source, self.seed, folder)
         try:
             with ExitStack() as stack:
-                rig = Rig(stack, self.source, self.seed, folder, self.plant)
+                rig = Rig(stack, self.source, self.seed, folder, self.plant, self.always_spark)
                 stack.callback(_count, rig, report)
                 self._strike(rig, report, began + 60 * self.minutes)
                 _finish(rig)

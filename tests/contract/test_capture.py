@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import pytest
 
+from cdc_assets.machine import places
 from cdc_assets.model.errors import TransientError
 from cdc_assets.replicator import stage
 from cdc_assets.replicator.writer import Writer
-from cdc_assets.staging import files
 from tests.support.capturing import begun, fill_the_disk, lose_the_commit
 from tests.support.lab import Lab, eventually
 from tests.support.sources import database_at
@@ -60,7 +60,7 @@ def test_batches_end_at_the_first_commit_past_their_limit(lab):
 @pytest.mark.parametrize(
     ("module", "name", "fault", "words"),
     [
-        (files, "_sync", fill_the_disk, "No space left"),
+        (places, "_sync", fill_the_disk, "No space left"),
         (stage, "commit_batch", lose_the_commit, "commit was lost"),
     ],
 )

@@ -26,8 +26,10 @@ def lab(lab):
 
 
 @quick_only_on("postgres")
-def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkeypatch):
-    crash_points = [(Ledger, "finish_step"), (Ledger, "finish_step"), (DeltaTarget, "write")]
+@pytest.mark.parametrize("write", ["write", "write_parts"])
+def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkeypatch, write):
+    monkeypatch.setattr(lab.engine, "direct", write == "write_parts")
+    crash_points = [(Ledger, "finish_step"), (Ledger, "finish_step"), (DeltaTarget, write)]
     for owner, name in crash_points:
         lab.sql("INSERT INTO t VALUES (1)")
         with monkeypatch.context() as patch:

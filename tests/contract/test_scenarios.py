@@ -1,5 +1,7 @@
 """Every scenario on every source, cut into syncs in three ways. `-k` plays only those it picks."""
 
+from unittest.mock import patch
+
 import pytest
 
 from tests.scenarios import mysql, postgres, scenarios_for
@@ -11,11 +13,13 @@ pytestmark = pytest.mark.timeout(3600)
 
 # An older release differs in its log and catalogue, and not in how they are cut into batches.
 STEPWISE_ONLY = {"postgres14", "mysql80"}
+# Stepwise, and with the simple work left to Spark too, as on a cluster.
+IN_SPARK = "in-spark"
 
 
 def cases():
     for name, kind in KINDS.items():
-        for mode in ["stepwise"] if name in STEPWISE_ONLY else SYNC_POINTS:
+        for mode in ["stepwise"] if name in STEPWISE_ONLY else [*SYNC_POINTS, IN_SPARK]:
             for scenario in scenarios_for(kind.dialect):
                 if name in scenario.not_on:
                     continue
@@ -23,7 +27,8 @@ def cases():
                     "postgres": scenario.name in postgres.QUICK,
                     "mysql": scenario.name in mysql.QUICK,
                 }.get(name)
-                marks = () if quick and mode == "stepwise" else pytest.mark.slow
+                is_default = mode == "stepwise" or (name, mode) == ("postgres", IN_SPARK)
+                marks = () if quick and is_default else pytest.mark.slow
                 label = f"{name}-{mode}-{scenario.name}"
                 yield pytest.param(name, mode, scenario, id=label, marks=marks)
 
@@ -35,7 +40,7 @@ def played():
 
 
 @pytest.fixture
-def failures(request, played, server_name, mode, cdc, tmp_path):
+def failures(request, played, server_name, mode, cdc, engine, tmp_path):
     if (server_name, mode) not in played:
         selected = [
             params["scenario"]
@@ -46,7 +51,9 @@ def failures(request, played, server_name, mode, cdc, tmp_path):
         ]
         server = request.getfixturevalue(server_name)
         try:
-            outcome = play(selected, mode, cdc, KINDS[server_name], server, tmp_path)
+            with patch.object(engine, "direct", mode != IN_SPARK):
+                points = "stepwise" if mode == IN_SPARK else mode
+                outcome = play(selected, points, cdc, KINDS[server_name], server, tmp_path)
         except (Exception, pytest.fail.Exception) as error:
             outcome = {scenario.name: error for scenario in selected}
         played[server_name, mode] = outcome
