@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.cluster import QUICK_JVM, Cluster, ConnectServer, Master, worker_python
 from tests.support.lab import PATIENCE_SECONDS, Lab, eventually
+from tests.support.s3 import S3Server
 
 pytestmark = pytest.mark.slow
 
@@ -163,6 +164,25 @@ def test_all_that_is_missing_is_named_once_before_a_slot_is_made(lab, spark_with
     assert "must share the target" not in output
     assert slots(lab) == 0
     assert not list((tmp_path / "own").iterdir())
+
+
+def test_s3_works_on_a_cluster_and_is_refused_by_a_server_not_set_up_for_it(
+    lab, cluster, server, python, monkeypatch
+):
+    with S3Server() as store:
+        for name, value in store.environment().items():
+            monkeypatch.setenv(name, value)
+        bucket = store.new_bucket()
+        keys = {"target": {"url": f"{bucket}/lake"}, "tables": {"include": ["public.keyed"]}}
+        top = {"staging": f"{bucket}/staging"}
+        lab.configure(top=top | {"spark": {"remote": server.url}}, **keys)
+        output = cdc(lab, "sync", code=1)
+        assert "without conditional creates" in output
+        assert "S3AFileSystem not found" in output
+        lab.configure(top=top | {"spark": on_cluster(cluster.master, python)}, **keys)
+        cdc(lab, "sync")
+        lab.sql(CHANGES)
+        cdc(lab, "verify")
 
 
 def test_assess_reports_a_cluster_with_no_workers(lab, python):

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,11 +12,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from cdc_assets.model.config import SparkConfig
-from cdc_assets.model.errors import CdcError, TransientError
-from cdc_assets.model.secrets import conceal
+from cdc_assets.model.config_file import load_config
+from cdc_assets.model.errors import CdcError, ConfigError, TransientError
+from cdc_assets.model.secrets import conceal, redact
 from cdc_assets.spark.engine import Engine
 from cdc_assets.spark.failures import explain
 from cdc_assets.spark.settings import CATALOG_KEY, DELTA_EXTENSION, spark_settings
+from cdc_assets.spark.shipping import code_archive
 from cdc_assets.spark.sql import read_parquet
 
 OWN_PROCESS = """
@@ -51,6 +54,58 @@ def test_users_settings_win_but_delta_stays():
     assert settings["spark.sql.extensions"] == f"{DELTA_EXTENSION},their.Extension"
     assert "delta-spark" in settings["spark.jars"]
     assert "spark.driver.bindAddress" not in settings
+
+
+def test_driver_of_a_master_on_loopback_binds_there_unless_told_otherwise():
+    master = "spark://127.0.0.1:7077,localhost:7078"
+    assert spark_settings(SparkConfig(master=master))["spark.driver.bindAddress"] == "127.0.0.1"
+    told = SparkConfig(master=master, config={"spark.driver.host": "driver.invalid"})
+    assert "spark.driver.bindAddress" not in spark_settings(told)
+
+
+@pytest.mark.parametrize(
+    ("section", "expected"),
+    [
+        ("{remote: 'sc://host.invalid/;token=t0ken', master: 'local[1]'}", "keep one of them"),
+        ("{remote: 'http://host.invalid/;token=t0ken'}", "expected sc://HOST:PORT"),
+        ("{config: {spark.remote: 'sc://host.invalid/;token=t0ken'}}", "not under"),
+    ],
+)
+def test_wrong_remote_is_refused_without_its_token(tmp_path, section, expected):
+    with pytest.raises(ConfigError, match=expected) as caught:
+        load_with(tmp_path, section)
+    assert "t0ken" not in str(caught.value)
+
+
+def test_remote_keeps_its_token_secret_and_nothing_bypasses_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARK_TOKEN", "pad;ded==")
+    config = load_with(tmp_path, "{remote: 'sc://host.invalid/;token=${SPARK_TOKEN}'}").spark
+    assert redact("Bearer pad;ded==") == "Bearer ***"
+    assert not Engine(config, None).direct
+
+
+def load_with(folder, section):
+    replicator = "{source: {url: 'postgresql://host.invalid/db'}, target: {url: lake}}"
+    (folder / "cdc.yaml").write_text(f"spark: {section}\nreplicators: {{shop: {replicator}}}")
+    return load_config(folder / "cdc.yaml")
+
+
+def test_workers_get_other_parties_sources_unless_compiled(tmp_path, monkeypatch):
+    for name in ("pure/source.py", "pure/data/types.json", "built/source.py", "built/fast.so"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("")
+    (about := tmp_path / "theirs-1.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: theirs\n")
+    (about / "entry_points.txt").write_text(
+        "[cdc_assets.sources]\npure = pure.source:Source\nbuilt = built.source:Source\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("CDC_CACHE_DIR", str(tmp_path / "cache"))
+    with zipfile.ZipFile(archive := code_archive()) as packed:
+        assert "pure/data/types.json" in packed.namelist()
+        assert "built/source.py" not in packed.namelist()
+    script = f"import sys; sys.path.append({str(archive)!r}); import pure.source, cdc_assets.model"
+    assert subprocess.run([sys.executable, "-I", "-S", "-c", script]).returncode == 0
 
 
 def test_a_setting_that_would_change_values_is_refused():

@@ -70,7 +70,8 @@ class Project:
                 source = plugin("source", scheme_of(url))
                 libraries.update(getattr(source, "worker_libraries", ()))
                 modules.add(source.__module__)
-        return Needs(places, tuple(sorted(libraries)), tuple(sorted(modules)))
+        fence = any(scheme_of(r.target.url) == "s3" for r in self.config.replicators.values())
+        return Needs(places, tuple(sorted(libraries)), tuple(sorted(modules)), fence)
 
 
 class Replicator:

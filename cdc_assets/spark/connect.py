@@ -60,6 +60,9 @@ class Connect(Link):
             self.end()
             what = f"Spark Connect at {self.address}"
             raise unreachable(what, cause_of(error), "spark.remote") from error
+        # A user's code that is given our session expects PySpark to find it too.
+        if RemoteSession._get_default_session() is None:
+            RemoteSession._default_session = cast(RemoteSession, self.spark)
 
     def new_session(self) -> SparkSession:
         return self._prepare(self._open())
@@ -76,10 +79,14 @@ class Connect(Link):
 
     @contextmanager
     def lent(self, spark: SparkSession) -> Iterator[None]:
+        # PySpark gives a checkpoint's DataFrame to the thread's session, and not to its own.
+        thread = RemoteSession._active_session
+        before, thread.session = getattr(thread, "session", None), spark
         self._lent.append(spark)
         try:
             yield
         finally:
+            thread.session = before
             self._lent.remove(spark)
 
     def cancel(self) -> None:

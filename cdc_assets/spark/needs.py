@@ -16,3 +16,5 @@ class Needs:
     libraries: tuple[str, ...] = ("numpy", "pyarrow", "pydantic")
     modules: tuple[str, ...] = ()
     """Shipped code, whose import shows what else it wants."""
+    fence: bool = False
+    """Whether a target is on S3."""

@@ -18,6 +18,7 @@ from cdc_assets.model.config import SparkConfig
 from cdc_assets.model.errors import CdcError, stopped
 from cdc_assets.model.secrets import redact
 from cdc_assets.spark.failures import cause_of, full_text
+from cdc_assets.spark.fence import fence_remedy, is_fenced
 from cdc_assets.spark.link import Link
 from cdc_assets.spark.needs import REFUSED, Needs
 from cdc_assets.spark.settings import PYTHON_KEY
@@ -39,6 +40,8 @@ _SHARE = (
 def probe(link: Link, config: SparkConfig, needs: Needs, ending: threading.Event) -> None:
     spark, seconds = link.spark, config.wait_for_workers
     lacks = link.lacks()
+    if needs.fence and not is_fenced(spark):
+        lacks.append(("It would commit to S3 without conditional creates.", fence_remedy()))
     try:
         _within(seconds, ending, lambda: spark.range(0, 1, 1, 1).collect())
     except TimeoutError:

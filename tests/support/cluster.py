@@ -168,8 +168,6 @@ class ConnectServer(_Daemon):
             "spark.connect.grpc.binding.address": HOST,
             "spark.connect.grpc.binding.port": self.port,
             "spark.driver.host": HOST,
-            "spark.driver.memory": "2g",
-            "spark.driver.extraJavaOptions": QUICK_JVM,
             "spark.ui.enabled": "false",
         }
         if self.delta:
@@ -186,5 +184,6 @@ class ConnectServer(_Daemon):
             *(word for key, value in settings.items() for word in ("--conf", f"{key}={value}")),
             "spark-internal",
             PYSPARK_PYTHON=self.python,
+            SPARK_DAEMON_MEMORY="2g",
             **token,
         )

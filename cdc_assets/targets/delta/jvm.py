@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from cdc_assets.machine.log_store import LOG_STORE, LOG_STORE_KEY, log_store_jar
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError
+from cdc_assets.spark.fence import fence_remedy, is_fenced
 from cdc_assets.spark.sql import is_connect
 
 if TYPE_CHECKING:
@@ -35,17 +35,11 @@ def checkpoint(spark: "SparkSession", folder: Place, version: int) -> None:
 
 
 def require_fence(spark: "SparkSession", folder: Place) -> None:
-    """A Spark that someone else started has Delta's own log store, unless they chose another."""
-    if not folder.for_spark.startswith("s3a://"):
-        return
-    # Delta reads the JVM's setting. A Connect session shows that, and we never set it there.
-    settings = spark.conf if is_connect(spark) else spark.sparkContext.getConf()
-    chosen = settings.get(LOG_STORE_KEY, None) or ""
-    if not chosen or chosen.endswith("S3SingleDriverLogStore"):
+    if folder.for_spark.startswith("s3a://") and not is_fenced(spark):
         raise CdcError(
             "no_fence",
             f"This Spark writes to {folder} without conditional creates, so commits could be lost.",
-            f"Start it with {log_store_jar()} on its class path, and {LOG_STORE_KEY}={LOG_STORE}.",
+            fence_remedy(),
         )
 
 
