@@ -106,6 +106,8 @@ def _writer(sink: pa.NativeFile, columns: Columns) -> pq.ParquetWriter:
     leaves = [
         leaf for name, kind in fields.items() if name not in bare for leaf in _leaves(name, kind)
     ]
+    # Arrow's bounds pass over NaN, which readers take for the greatest and so would skip.
+    floats = {name for name, kind in fields.items() if pa.types.is_floating(kind)}
     return pq.ParquetWriter(
         sink,
         columns.arrow,
@@ -113,6 +115,7 @@ def _writer(sink: pa.NativeFile, columns: Columns) -> pq.ParquetWriter:
         use_dictionary=leaves,
         # A column of many distinct values then soon gives its dictionary up.
         dictionary_pagesize_limit=2**16,
+        write_statistics=[*bare, *(leaf for leaf in leaves if leaf not in floats)],
         store_decimal_as_integer=True,
         store_schema=False,
         write_page_checksum=True,
