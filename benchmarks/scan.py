@@ -12,10 +12,12 @@ from statistics import median
 
 from pyspark.sql import SparkSession
 
+from benchmarks.sources import COLUMNS
 from cdc_assets.machine.jars import delta_jars
 
 _COLD_TURNS = 3
 _WARM_TURNS = 5
+_HASH = f"bit_xor(xxhash64({', '.join(COLUMNS.names)}))"
 # A reader's Spark, with none of the replicator's settings.
 _SETTINGS = {
     "spark.master": "local[*]",
@@ -44,7 +46,7 @@ def main(location: str, *versions: str) -> None:
             for _ in range(_COLD_TURNS + _WARM_TURNS):
                 for table, times in zip(tables, seconds, strict=True):
                     began = time.perf_counter()
-                    table.selectExpr("bit_xor(xxhash64(*))").collect()
+                    table.selectExpr(_HASH).collect()
                     times.append(time.perf_counter() - began)
     print(json.dumps([median(times[_COLD_TURNS:]) for times in seconds]))
 
