@@ -39,7 +39,7 @@ class Classic(Link):
             require_master(self.address)
         else:
             require_delta(theirs)
-            self.address = theirs.sparkContext.master
+            self.address = str(theirs.sparkContext.master)
         self.is_cluster = not is_local(self.address)
         code = code_archive() if self.is_cluster else None
         self.spark = theirs or start_session(config, log, urls)

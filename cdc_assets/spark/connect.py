@@ -39,7 +39,7 @@ class Connect(Link):
     ) -> None:
         super().__init__(config, urls)
         self._theirs: Any = theirs
-        self._channel = self._theirs.client._builder if theirs else _channel(config)
+        self._channel: Any = self._theirs.client._builder if self._theirs else _channel(config)
         self.address = f"sc://{self._channel.host}"
         self._sessions: list[Any] = []
         self._lent: list[Any] = []
