@@ -148,7 +148,7 @@ def test_a_worker_is_lost_in_mid_copy_and_in_mid_merge(lab, cluster, python):
         with running(lab, "sync") as process:
             lose_a_worker(cluster, process, moment)
             ended(lab, process)
-        assert "ExecutorLostFailure" in log.read_text()
+        assert "Lost executor" in log.read_text()
         lab.assert_equal()
         lab.sql(CHANGES)
     assert {table.copies for table in lab.status().tables} == {1}
