@@ -11,7 +11,7 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cdc_assets.changes.direct.digest import Digest
 from cdc_assets.changes.direct.keyed import has_plain_key, last_per_key
@@ -27,8 +27,9 @@ from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, StagedFile
 
-# How much is reduced at a time, once decoded. Memory follows this, and not the size of a step.
-_PART_BYTES = 48 * 2**20
+# How much is reduced at a time. Memory follows this, and not the size of a step.
+_PART_CHANGES = 250_000
+_PART_BYTES = 256 * 2**20
 _NEEDED = (SEQUENCE_COLUMN, "_operation", "_has_before", "_transaction_id")
 
 _logger = logging.getLogger(__name__)
@@ -85,29 +86,35 @@ class Changes:
         return chain([copied], self.parts(may_be_held=resumed))
 
     def _part(self, files: list[StagedFile], by_key: bool) -> Part:
-        schema, beyond = self.schema, self.staged.beyond
-        key = {BEFORE + column.cell: column.type for column in schema.key_columns}
-        shape = arrow_schema({name: EVENT_COLUMNS[name] for name in _NEEDED} | schema.cells | key)
-        pieces = [piece for file in files for piece in self._read(file)]
-        # A column that no file has stays out until the end, when it takes no room.
-        given = {*_NEEDED, *key, *(column.cell for column in schema.key_columns)}
-        given.update(*(piece.column_names for piece in pieces))
-        present = pa.schema(field for field in shape if field.name in given)
-        events = pa.concat_tables(shaped(piece, present) for piece in pieces)
-        if beyond.exact:
-            made_by = events["_transaction_id"]
-            was_open = pc.is_in(made_by, pa.array(beyond.unseen, pa.int64()))
-            events = events.filter(pc.or_(pc.greater_equal(made_by, beyond.horizon), was_open))
-        keys, rows = last_per_key(events, schema) if by_key and len(events) else (None, events)
-        return Part(keys, [[shaped(rows, self._shape)]])
+        """Only the keys are held together. The rows are read afterwards, a file at a time."""
+        key = {column.cell: column.type for column in self.schema.key_columns}
+        key |= {BEFORE + name: kind for name, kind in key.items()}
+        shape = arrow_schema({name: EVENT_COLUMNS[name] for name in _NEEDED} | key)
+        pieces = (piece for file in files for piece in self._read(file, shape.names))
+        events = pa.concat_tables(shaped(piece, shape) for piece in pieces)
+        wanted, keys = np.ones(len(events), bool), None
+        if (beyond := self.staged.beyond).exact:
+            made_by = events["_transaction_id"].to_numpy()
+            wanted = (made_by >= beyond.horizon) | np.isin(made_by, beyond.unseen)
+            events = events.filter(wanted)
+        if by_key and len(events):
+            keys, is_last = last_per_key(events, self.schema)
+            wanted[wanted.copy()] = is_last
+        return Part(keys, [self._rows(files, wanted)])
+
+    def _rows(self, files: list[StagedFile], wanted: NDArray[np.bool_]) -> Iterator[pa.Table]:
+        for file in files:
+            for piece in self._read(file, self._shape.names):
+                yield shaped(piece.filter(wanted[: len(piece)]), self._shape)
+                wanted = wanted[len(piece) :]
 
     def _copied(self, copy: Copy, chunk: Chunk) -> Iterator[pa.Table]:
-        for piece in self._read(chunk):
+        for piece in self._read(chunk, list(self.schema.cells) or None):
             numbers = pa.repeat(pa.scalar(copy.after, pa.int64()), len(piece))
             yield shaped(piece.append_column(SEQUENCE_COLUMN, numbers), self._shape)
 
-    def _read(self, file: StagedFile | Chunk) -> Iterator[pa.Table]:
-        for piece in self.staged.replicator.staging.pieces(file.path, file.format):
+    def _read(self, file: StagedFile | Chunk, names: list[str] | None) -> Iterator[pa.Table]:
+        for piece in self.staged.replicator.staging.pieces(file.path, file.format, names):
             if self.stopping.is_set():
                 raise stopped()
             yield piece
@@ -142,12 +149,14 @@ def holds_just(replicator: Replicator, record: ReplicaRecord, parts: Iterator[Pa
 def _in_turn(files: list[StagedFile]) -> Iterator[list[StagedFile]]:
     """Groups of files, each wholly before the next. Files that interleave stay together."""
     group: list[StagedFile] = []
-    size = reached = 0
+    changes = size = reached = 0
     for file in sorted(files, key=lambda file: file.first_sequence):
-        if group and size + file.size > _PART_BYTES and file.first_sequence > reached:
+        changes, size = changes + file.changes, size + file.size
+        is_full = changes > _PART_CHANGES or size > _PART_BYTES
+        if group and is_full and file.first_sequence > reached:
             yield group
-            group, size = [], 0
+            group, changes, size = [], file.changes, file.size
         group.append(file)
-        size, reached = size + file.size, max(reached, file.last_sequence)
+        reached = max(reached, file.last_sequence)
     if group:
         yield group

@@ -81,15 +81,17 @@ class Staging:
         """A whole file, with no Spark."""
         return pa.concat_tables(self.pieces(path, format_version))
 
-    def pieces(self, path: str, format_version: int) -> Iterator[pa.Table]:
-        """The pieces that were written."""
+    def pieces(
+        self, path: str, format_version: int, names: list[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """The pieces that were written, whole or with such of those columns as they have."""
         self.locate(path, format_version)
         place = self._place / path
         try:
             with place.opened() as source, undamaged(place):
                 file = pq.ParquetFile(source, page_checksum_verification=True)
                 for number in range(file.num_row_groups):
-                    yield file.read_row_group(number, use_threads=False)
+                    yield file.read_row_group(number, names, use_threads=False)
         except FileNotFoundError:
             raise InDoubtError("staging_lost", f"The staged file {place} is gone.") from None
         except OSError as error:

@@ -5,6 +5,7 @@ from functools import reduce
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cdc_assets.changes.identity import is_floating
 from cdc_assets.model.events import BEFORE, DELETE, UPDATE
@@ -18,8 +19,8 @@ def has_plain_key(schema: Schema) -> bool:
     return bool(kinds) and not any(is_floating(kind) or element_type(kind) for kind in kinds)
 
 
-def last_per_key(events: pa.Table, schema: Schema) -> tuple[pa.Table, pa.Table]:
-    """Every key that the events touch, and the events that give the rows left at those keys."""
+def last_per_key(events: pa.Table, schema: Schema) -> tuple[pa.Table, NDArray[np.bool_]]:
+    """Every key that the events touch, and which events give the rows left at those keys."""
     names = [column.cell for column in schema.key_columns]
     new = events.select(names)
     old = events.select([BEFORE + name for name in names]).rename_columns(names)
@@ -45,4 +46,4 @@ def last_per_key(events: pa.Table, schema: Schema) -> tuple[pa.Table, pa.Table]:
     won = last["_rank_max"].to_numpy()
     stays = np.zeros(len(events), bool)
     stays[order[won[won % 2 == 1] // 2]] = True
-    return last.select(names), events.filter(stays)
+    return last.select(names), stays

@@ -21,8 +21,10 @@ from cdc_assets.sources.postgres.positions import flush_position, format_lsn, pa
 from cdc_assets.sources.postgres.stream import Stream
 from cdc_assets.sources.postgres.tracker import Tracker
 
-# How much is decoded, and written to one file for each table, at a time.
-_SPILL_BYTES = 24 * 2**20
+# How much is decoded, and written to one file for each table, at a time. Each file has a cost,
+# so with many tables it is up to four times as much.
+_SPILL_BYTES = 8 * 2**20
+_TABLES_PER_SPILL = 8
 _POLL_SECONDS = 0.05
 _NOWHERE = 2**63 - 1
 
@@ -121,6 +123,7 @@ class PostgresLog:
         log_end: tuple[int, float] | None = None
         spill: list[Messages] = []
         spilled, ended = 0, False
+        room = _SPILL_BYTES * min(1 + len(self._tracker.tables) // _TABLES_PER_SPILL, 4)
         while not ended:
             self._check_interrupt()
             wanted, now = goal(), time.monotonic()
@@ -134,7 +137,7 @@ class PostgresLog:
                 spill.append(messages)
             # The server may be long over other databases' log. Ending lets it release that part.
             ended |= not self._in_transaction and not tally.changes and now > deadline + 1
-            if tally.size - spilled >= _SPILL_BYTES and not ended:
+            if tally.size - spilled >= room and not ended:
                 yield from self._decoder.decode(Messages.joined(spill), offset)
                 spill, spilled = [], tally.size
         if spill:
