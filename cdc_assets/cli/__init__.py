@@ -1,5 +1,6 @@
 """The `cdc-assets` command. A command imports what it needs only when it runs."""
 
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from cdc_assets.model.secrets import redact
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with 0 when done, 1 when the work failed, and 2 on wrong usage or configuration."""
+    # Arrow's allocator reads this as it loads. It would keep what each thread has freed.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "0")
     words = sys.argv[1:] if arguments is None else arguments
     # Looked for by hand, so that wrong usage is reported as JSON too.
     as_json = "--log-format=json" in words or ("--log-format", "json") in pairwise(words)

@@ -129,6 +129,9 @@ def test_deltalake_skips_no_row_that_a_filter_asks_for(tmp_path, kind):
 )
 def test_spark_skips_no_row_that_a_filter_asks_for(spark, tmp_path, version, signs):
     table, ids = spread(tmp_path, list(SCALARS))
+    # Otherwise Spark moves a literal of 1582-10-10 by five days, also for files of its own.
+    spark = spark.newSession()
+    spark.conf.set("spark.sql.datetime.java8API.enabled", "true")
     rows, lost = table.in_spark(spark, version), []
     for n in range(COUNT):
         # Every column at once: a wrong bound on any of them loses the row.
