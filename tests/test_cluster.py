@@ -154,6 +154,21 @@ def test_a_worker_is_lost_in_mid_copy_and_in_mid_merge(lab, cluster, python):
     assert {table.copies for table in lab.status().tables} == {1}
 
 
+def test_a_run_that_loses_every_worker_says_so_and_the_next_goes_on(lab, python):
+    with Cluster() as cluster:
+        spark = on_cluster(cluster.master, python) | {"wait_for_workers": "20s"}
+        lab.configure(top={"spark": spark}, copy={"chunk_rows": 500})
+        with running(lab, "sync") as process:
+            eventually(lambda: any(lab.folder.glob(".cdc/staging/*/copies/*/*")), "a chunk")
+            for worker in cluster.workers:
+                worker.stop()
+            assert "No executor took a task" in ended(lab, process, code=1)
+        for worker in cluster.workers:
+            worker.start()
+        cdc(lab, "sync")
+    lab.assert_equal()
+
+
 def test_all_that_is_missing_is_named_once_before_a_slot_is_made(lab, spark_with, tmp_path):
     python = worker_python(tmp_path / "bare", ("pyarrow", "psycopg"), blind_to=tmp_path / "own")
     (tmp_path / "own").mkdir()

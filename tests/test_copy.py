@@ -3,6 +3,7 @@
 import pytest
 from deltalake import DeltaTable
 
+from cdc_assets.model import crash_points
 from cdc_assets.model.errors import TransientError
 from cdc_assets.model.source import CopyRequest
 from cdc_assets.replicator.reading import Reading
@@ -134,3 +135,27 @@ def test_a_chunk_gives_way_to_a_session_that_it_blocks(lab, monkeypatch):
             patch.setattr(chunk, "read_text", read_once_altered)
             list(snapshot.reader(request, bounds)())
         assert sum(len(piece) for piece in snapshot.reader(request, bounds)()) == 300
+
+
+def test_a_commit_whose_files_went_to_another_disk_is_never_green(lab, monkeypatch):
+    lab.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    folder = lab.folder / "lake/public/t"
+
+    def misplace():
+        before = set(folder.glob("*.parquet"))
+
+        def listener(point):
+            for file in set(folder.glob("*.parquet")) - before:
+                if point == "after_write":
+                    file.unlink()
+
+        with monkeypatch.context() as patch:
+            patch.setattr(crash_points, "listeners", [listener])
+            lab.sync(fails=True)
+        assert lab.table("t").error.code == "files_missing"
+        lab.sync()
+        lab.assert_equal()
+
+    misplace()
+    lab.sql("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3)")
+    misplace()

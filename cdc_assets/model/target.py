@@ -59,6 +59,8 @@ class Written:
     version: int
     disturbed: bool = False
     """Whether someone else has changed its rows since the version asked about."""
+    incomplete: bool = False
+    """Whether files that were committed since then are not there."""
 
 
 class Target(Protocol):

@@ -52,13 +52,13 @@ class Project:
         log = None if verbose else self.config.local / "spark.log"
         places = [self.config.staging, *(r.target.url for r in self.config.replicators.values())]
         urls = [str(place) for place in places if scheme_of(str(place)) in OBJECT_STORES]
-        engine = Engine(self.config.spark, log, provide, urls, self._needs)
+        engine = Engine(self.config.spark, log, provide, urls, self.needs)
         try:
             yield engine
         finally:
             engine.stop()
 
-    def _needs(self) -> Needs:
+    def needs(self) -> Needs:
         staging = self.config.staging
         places = {Place.at(staging, self.stores): f"the staging folder {staging}"}
         libraries, modules = set(Needs.libraries), {"cdc_assets.replicator.chunks"}

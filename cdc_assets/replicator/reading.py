@@ -5,6 +5,7 @@ import threading
 import time
 import uuid
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from cdc_assets.model.errors import CdcError, TransientError, stopped
@@ -85,8 +86,9 @@ class Reading:
         path = self.staging.chunk_path(copy.id)
         pace = Pace(2 * request.chunk_rows, self._rate) if self._rate else None
         task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema, pace)
-        spark, began = None if self.engine.direct else self.engine.session(), time.monotonic()
-        tally = task.run_on(spark) if spark else task.run(self.stopping)
+        with nullcontext() if self.engine.direct else self.engine.shared() as spark:
+            began = time.monotonic()
+            tally = task.run_on(spark) if spark else task.run(self.stopping)
         if self._rate:
             # Here and not in the task, where the wait would keep a core from the merges.
             with self._pacing:

@@ -1,7 +1,7 @@
 """Numbers the writes to a replica, and keeps the state store and the target in agreement."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from cdc_assets.model.crash_points import passing
@@ -13,6 +13,7 @@ from cdc_assets.state.records import ReplicaRecord
 
 DISTURBED = "Something else has changed or restored the replica."
 MISSING = "The replica is no longer in the target."
+INCOMPLETE = "Files that were written to the replica are not in its folder."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Steps:
                 self.ledger.doubt(table_id, MISSING)
             elif written.disturbed or landed != record.step:
                 self.ledger.doubt(table_id, DISTURBED)
+            elif written.incomplete:
+                self.ledger.doubt(table_id, INCOMPLETE)
         numbers = (landed, record.step, *(step.number for step in open_steps))
         still_open = [step for step in open_steps if step.number > landed]
         return Audit(self.store.replica(table_id), still_open, max(numbers) + 1)
@@ -86,9 +89,17 @@ class Steps:
         passing("before_write")
         version = write(replica)
         passing("after_write")
-        written = None if from_scratch else self._inspect(record)
-        doubt = DISTURBED if written and written.disturbed else None
+        if from_scratch:
+            record = replace(record, version=None)
+        written = self._inspect(record)
+        doubt = _doubt(record, written) if written else None
         self.ledger.finish_step(record.table_id, step.number, version, doubt)
+        if doubt == INCOMPLETE:
+            raise CdcError(
+                "files_missing",
+                f"{INCOMPLETE} It will be copied again.",
+                f"Have every Spark worker mount {record.location}, or use an object store.",
+            )
 
     def _inspect(self, record: ReplicaRecord) -> Written | None:
         writer = self.replicator.writer(record.table_id)
@@ -96,4 +107,6 @@ class Steps:
 
 
 def _doubt(record: ReplicaRecord, written: Written) -> str | None:
-    return DISTURBED if written.disturbed and record.version is not None else None
+    if written.disturbed and record.version is not None:
+        return DISTURBED
+    return INCOMPLETE if written.incomplete else None

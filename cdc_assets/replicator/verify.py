@@ -185,6 +185,11 @@ def _read(reading: Reading, view: View, tables: list[TableRecord]) -> dict[str, 
                 reads[table.table_id] = copy, chunks
             except Exception as error:
                 reads[table.table_id] = as_cdc_error(error)
+            except BaseException:
+                # The pool waits for the chunks in hand, with the source's snapshot open.
+                reading.stopping.set()
+                reading.engine.cancel()
+                raise
     return reads
 
 

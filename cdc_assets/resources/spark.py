@@ -29,6 +29,8 @@ def default_spark(handle: Handle) -> ResourceDefinition:
 def engine_of(replicator: Replicator, spark: Any) -> Iterator[Engine]:
     """`spark` is any resource with a `spark_session`, which is not touched until it is needed."""
     if isinstance(engine := getattr(spark, "engine", None), Engine):
+        # The resource was made without the source's secrets, and so may not know its kind.
+        engine.needs = replicator.project.needs
         yield engine
     else:
         with replicator.project.engine(provide=lambda: spark.spark_session) as engine:

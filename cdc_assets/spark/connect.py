@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.client import DefaultChannelBuilder
@@ -30,6 +31,8 @@ _MARK = "cdc_assets.session"
 # Pings find a server that has vanished in mid-statement. It takes none more often than this.
 _CHANNEL = [("grpc.keepalive_time_ms", 310_000)]
 
+_server_settings: WeakKeyDictionary[Any, dict[str, str | None]] = WeakKeyDictionary()
+
 
 class Connect(Link):
     is_cluster = True
@@ -39,7 +42,8 @@ class Connect(Link):
     ) -> None:
         super().__init__(config, urls)
         self._theirs: Any = theirs
-        self._channel: Any = self._theirs.client._builder if self._theirs else _channel(config)
+        self._channel: Any
+        self._channel = self._theirs.client._builder if self._theirs else _channel(config)
         self.address = f"sc://{self._channel.host}"
         self._sessions: list[Any] = []
         self._lent: list[Any] = []
@@ -143,6 +147,19 @@ def is_alive(spark: SparkSession) -> bool:
         return spark.conf.get(_MARK, None) is not None
     except Exception:
         return False
+
+
+def server_setting(spark: Any, key: str) -> str | None:
+    """As a new session finds it, since this one may have a value of its own."""
+    known = _server_settings.setdefault(spark, {})
+    if key not in known:
+        fresh = _session(spark.client._builder, str(uuid.uuid4()))
+        try:
+            fresh.client.set_retry_policies([])
+            known[key] = fresh.conf.get(key, None)
+        finally:
+            _release(fresh)
+    return known[key]
 
 
 def name_of(spark: Any) -> str:

@@ -59,7 +59,7 @@ class Engine:
         """
         refuse_inexact(config)
         self._config, self._log, self._provide = config, log, provide
-        self._urls, self._needs = urls, needs
+        self._urls, self.needs = urls, needs
         self.direct = provide is None and allows_direct(config)
         """Whether this process does the simple work itself, so that Spark may never start."""
         self._lanes = {lane: threading.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}
@@ -108,8 +108,15 @@ class Engine:
             finally:
                 running.idle.append(spark)
 
+    @contextmanager
+    def shared(self) -> Iterator["SparkSession"]:
+        """The shared session, for jobs that `cancel` should end."""
+        link = self._running().link
+        with link.lent(link.spark):
+            yield link.spark
+
     def cancel(self) -> None:
-        """Cancel the jobs that are running in borrowed sessions."""
+        """Cancel the jobs that are running under `borrow` or `shared`."""
         if running := _outcome(self._start):
             with suppress(Exception):
                 running.link.cancel()
@@ -174,7 +181,7 @@ class Engine:
             if link.is_cluster:
                 from cdc_assets.spark.probe import probe
 
-                probe(link, self._config, self._needs(), ending)
+                probe(link, self._config, self.needs(), ending)
             cores = link.cores()
             self._size(link.spark, cores, large=False)
             start.set_result(_Running(link, cores))

@@ -6,7 +6,9 @@ import uuid
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Any
+from urllib.parse import unquote
 
 from cdc_assets.machine.places import Place
 from cdc_assets.targets.delta import log
@@ -84,6 +86,22 @@ def deleted_share(folder: Place, version: int) -> float:
     files = data_files(folder, version)
     hidden = sum(file.deleted for file in files)
     return hidden / max(sum(file.rows for file in files), hidden, 1)
+
+
+def lacks_new_files(folder: Place, since: int | None, version: int) -> bool:
+    """Whether a file that was added after `since`, and is still in use, is not there."""
+    added: dict[str, dict[str, Any]] = {}
+    first = max(0, version - _MOST_REPLAYED, 0 if since is None else since + 1)
+    for later in range(first, version + 1):
+        commit = log.actions(folder, later) or []
+        for action in log.of("remove", commit):
+            added.pop(action["path"], None)
+        added |= {add["path"]: add for add in log.of("add", commit)}
+    paths = {unquote(path) for path in added if ":" not in path and not path.startswith("/")}
+    for add in added.values():
+        if (vector := add.get("deletionVector")) and vector["storageType"] == "u":
+            paths.add(str(PurePosixPath(vector["pathOrInlineDv"][:-20], vector_file(vector))))
+    return not all((folder / path).exists() for path in paths)
 
 
 def new_vector_id() -> str:

@@ -25,6 +25,7 @@ from cdc_assets.targets.delta import (
 from cdc_assets.targets.delta.catalogue import Catalogue
 from cdc_assets.targets.delta.config import DeltaConfig
 from cdc_assets.targets.delta.lock import table_lock
+from cdc_assets.targets.delta.snapshot import lacks_new_files
 from cdc_assets.targets.delta.vacuum import History
 
 if TYPE_CHECKING:
@@ -72,7 +73,9 @@ class DeltaTarget:
         if head.step is None and (folder / markers.RELEASED).exists():
             return Written(0, head.version)
         disturbed = since is not None and log.disturbed(folder, writer, since, head.version)
-        return Written(head.step, head.version, disturbed)
+        # An executor that has not mounted the folder writes to its own disk, and Spark commits.
+        incomplete = bool(folder.local) and lacks_new_files(folder, since, head.version)
+        return Written(head.step, head.version, disturbed, incomplete)
 
     def read(self, spark: "SparkSession", replica: Replica, version: int) -> "DataFrame":
         table = self.table(spark, replica.location, version)
