@@ -19,6 +19,6 @@ def pgbench_running(postgres, lab, scale=1):
             yield
             assert pgbench.poll() is None, "pgbench did not run throughout"
         finally:
-            pgbench.terminate()
+            pgbench.kill()
     sessions = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
     eventually(lambda: not lab.value(sessions), "pgbench's sessions end")
