@@ -23,6 +23,11 @@ class KeySet:
                 self._sieves[name] = np.zeros(slots, bool)
                 self._sieves[name][values & (slots - 1)] = True
 
+    @property
+    def integers(self) -> NDArray[np.int64] | None:
+        """The keys, if each is one integer."""
+        return self._sorted.get(self.names[0]) if len(self.names) == 1 else None
+
     def may_lie_between(self, name: str, least: object, most: object) -> bool:
         """False only if no key has a value in that range. Bounds are used of integers alone."""
         if not (name in self._sorted and isinstance(least, int) and isinstance(most, int)):

@@ -17,6 +17,7 @@ from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import UnsuitedError
 from cdc_assets.targets.delta import log
 from cdc_assets.targets.delta.direct import files, vectors
+from cdc_assets.targets.delta.direct.ranks import Ranking, Remembered
 from cdc_assets.targets.delta.direct.rows import Columns
 from cdc_assets.targets.delta.direct.stats import to_text
 from cdc_assets.targets.delta.snapshot import DataFile, vector_file
@@ -24,6 +25,10 @@ from cdc_assets.targets.delta.snapshot import DataFile, vector_file
 _THREADS = min(pa.cpu_count(), 8)
 # Less than this is read sooner than threads are started.
 _PARALLEL_ROWS = 2**20
+# Looking one key up by its rank costs as much as reading this many.
+_ROWS_PER_RANK = 16
+
+_ranks = Remembered()
 
 
 class Draft:
@@ -38,6 +43,7 @@ class Draft:
         self._files = dict(self.held)
         self._deleted: dict[str, BitMap64] = {}
         """Of the files whose vectors change, the whole new vector."""
+        _ranks.keep_only(folder.url, self.held)
 
     def add(self, runs: Sequence[Iterable[pa.Table]]) -> None:
         write = partial(files.write, self.folder, self.columns, made=self.made)
@@ -86,17 +92,30 @@ class Draft:
         ]
 
     def _delete_from(self, keys: KeySet, file: DataFile) -> None:
+        if found := self._find(keys, file):
+            before = self._deleted.get(file.path) or vectors.read(self.folder, file.vector)
+            if not found.issubset(before):
+                self._deleted[file.path] = before | found
+
+    def _find(self, keys: KeySet, file: DataFile) -> BitMap64:
+        name, integers = keys.names[0], keys.integers
+        ranking = None
+        if integers is not None and len(integers) * _ROWS_PER_RANK <= file.rows:
+            if ranks := _ranks.get(self.folder.url, file.path, name):
+                return BitMap64(ranks.positions(integers))
+            ranking = Ranking(file.rows)
         schema = pa.schema(map(self.columns.arrow.field, keys.names))
         found, start = BitMap64(), 0
         for rows in files.read_keys(self.folder, file, schema):
             found.update(array("Q", (keys.find(rows) + start).tobytes()))
             start += len(rows)
+            if ranking:
+                ranking.add(rows[name])
         if start != file.rows:
             raise UnsuitedError(f"{file.path} does not have the rows that the log counts")
-        if found:
-            before = self._deleted.get(file.path) or vectors.read(self.folder, file.vector)
-            if not found.issubset(before):
-                self._deleted[file.path] = before | found
+        if ranking and (ranks := ranking.finish()):
+            _ranks.put(self.folder.url, file.path, name, ranks)
+        return found
 
     def _settle_vectors(self) -> None:
         partly = {}
