@@ -81,6 +81,26 @@ SELECT root, digest, parts
 FROM described, encode(sha256(convert_to(parts, 'UTF8')), 'hex') digest
 WHERE digest <> ALL (%(known)s::text[])
 """
+# Something of every row that _DESCRIBE reads, and the result of every function that it calls.
+_STAMP = """
+WITH parts AS (SELECT unnest(%(parts)s::oid[]) AS oid), columns AS (
+    SELECT a.xmin, atttypid, atttypmod FROM pg_attribute a JOIN parts ON attrelid = parts.oid
+    WHERE attnum > 0)
+SELECT count(*) || ':' || sum(hashtextextended(mark, 0)) FROM (
+    SELECT concat_ws(':', oid, c.xmin, pg_has_role(relowner, 'USAGE'), row_security_active(oid),
+        has_table_privilege(oid, 'SELECT'), has_schema_privilege(relnamespace, 'USAGE'))
+    FROM pg_class c JOIN parts USING (oid)
+    UNION ALL SELECT xmin::text FROM columns
+    UNION ALL SELECT format_type(atttypid, atttypmod) FROM columns GROUP BY atttypid, atttypmod
+    UNION ALL SELECT i.xmin::text || indisvalid FROM pg_index i JOIN parts ON indrelid = parts.oid
+    UNION ALL SELECT c.xmin::text FROM pg_constraint c JOIN parts ON conrelid = parts.oid
+    UNION ALL SELECT i.xmin::text FROM pg_inherits i JOIN parts ON inhparent = parts.oid
+    UNION ALL SELECT m.xmin::text FROM pg_publication_rel m JOIN parts ON prrelid = parts.oid
+    UNION ALL SELECT xmin::text FROM pg_publication
+    UNION ALL SELECT xmin::text FROM pg_namespace
+    UNION ALL SELECT oid::text FROM {schemas} s
+) marks (mark)
+"""
 _NO_SCHEMAS = "(SELECT 0::oid AS oid, 0::oid AS pnpubid, 0::oid AS pnnspid WHERE false)"
 
 
@@ -174,6 +194,29 @@ def list_tables(connection: Connection, selection: TablesConfig) -> dict[int, bo
     return {oid: selection.selects(*names) for oid, *names in connection.execute(_ROOTS)}
 
 
+class Rereading:
+    """Reads the same tables before every batch. Asking whether to is far cheaper than doing it."""
+
+    def __init__(self, connection: Connection, publication: str) -> None:
+        self._connection = connection
+        self._publication = publication
+        self._confirmed: tuple[str, dict[int, str]] | None = None
+        """A stamp, and the digests of the tables under it."""
+
+    def read(self, oids: Collection[int], known: Mapping[int, Table]) -> dict[int, Table]:
+        """As `read_tables`. The caller's transaction must have one snapshot."""
+        connection = self._connection
+        parts = ",".join(str(part.oid) for table in known.values() for part in table.parts)
+        query = _STAMP.format(schemas=_schemas(connection))
+        [(stamp,)] = connection.execute(query, {"parts": f"{{{parts}}}"})
+        if self._confirmed == (stamp, _digests(known)) and known.keys() == set(oids):
+            return _with_types(connection, {oid: known[oid] for oid in oids})
+        tables = read_tables(connection, oids, self._publication, known)
+        # The stamp covers only the parts that were known.
+        self._confirmed = (stamp, _digests(known)) if _digests(tables) == _digests(known) else None
+        return tables
+
+
 def read_tables(
     connection: Connection, oids: Collection[int], publication: str, known: Mapping[int, Table]
 ) -> dict[int, Table]:
@@ -185,9 +228,21 @@ def read_tables(
         "known": [table.digest for table in tables.values()],
         "logged": ["", "s"] if major_version(connection) >= 18 else [""],
     }
-    schemas = "pg_publication_namespace" if major_version(connection) >= 15 else _NO_SCHEMAS
-    for oid, digest, parts in connection.execute(_DESCRIBE.format(schemas=schemas), values):
+    query = _DESCRIBE.format(schemas=_schemas(connection))
+    for oid, digest, parts in connection.execute(query, values):
         tables[oid] = Table(digest, _PARTS_JSON.validate_json(parts))
+    return _with_types(connection, tables)
+
+
+def _schemas(connection: Connection) -> str:
+    return "pg_publication_namespace" if major_version(connection) >= 15 else _NO_SCHEMAS
+
+
+def _digests(tables: Mapping[int, Table]) -> dict[int, str]:
+    return {oid: table.digest for oid, table in tables.items()}
+
+
+def _with_types(connection: Connection, tables: dict[int, Table]) -> dict[int, Table]:
     # An enum or a composite type can change while no catalogue row of the table does.
     stale = {
         oid: table

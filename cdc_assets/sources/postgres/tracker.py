@@ -14,7 +14,7 @@ from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Watermark
 from cdc_assets.sources.postgres.admission import Admissions, busy
-from cdc_assets.sources.postgres.catalogue import Part, Table, list_tables, read_tables
+from cdc_assets.sources.postgres.catalogue import Part, Rereading, Table, list_tables
 from cdc_assets.sources.postgres.connection import one
 from cdc_assets.sources.postgres.drift import doubt_between, left_publication, republished
 from cdc_assets.sources.postgres.positions import parse_snapshot, present_position, xid_distance
@@ -66,6 +66,7 @@ class Tracker:
         self.seen = Watermark(0)
         """The transactions whose DDL the last look at the catalogue holds."""
         self.admissions = Admissions(self.connection)
+        self._rereading = Rereading(self.connection, publication.name)
         self._managed = managed
         self._terms: Terms | None = None
         """Those of a DBA's publication. They cannot change while its token stays."""
@@ -147,7 +148,7 @@ class Tracker:
                 )
             listed = list_tables(self.connection, self.selection)
             selected = [oid for oid, is_selected in listed.items() if is_selected]
-            return listed, read_tables(self.connection, selected, self.publication.name, known)
+            return listed, self._rereading.read(selected, known)
 
     def _publish(self, tables: dict[int, Table]) -> None:
         wanted = {oid: table for oid, table in tables.items() if not self._info(table).refusal}
