@@ -77,7 +77,7 @@ class Display:
                 activities += [] if is_json() else self._activities(run, found)
         now = time.monotonic()
         # With many tables a look takes long, and it shares the interpreter with capture.
-        self._due_at = now + max(self._interval, 10 * (now - began))
+        self._due_at = now + max(self._interval, 30 * (now - began))
         if self._live:
             self._live.update(self._bars(activities, now), refresh=True)
         elif activities != self._printed and now - self._printed_at >= _PLAIN_SECONDS:

@@ -28,7 +28,7 @@ from cdc_assets.spark.engine import Engine
 from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, StagedFile
 
 # How much is reduced at a time. Memory follows this, and not the size of a step.
-_PART_CHANGES = 250_000
+_PART_CHANGES = 100_000
 _PART_BYTES = 256 * 2**20
 _NEEDED = (SEQUENCE_COLUMN, "_operation", "_has_before", "_transaction_id")
 

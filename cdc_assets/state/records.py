@@ -1,6 +1,7 @@
 """What the state store hands out. A field has the name of its column."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from cdc_assets.model.errors import Problem
@@ -102,7 +103,7 @@ class View:
     """The tables of which someone has asked for a copy that capture has not yet numbered."""
     holds: tuple[Hold, ...] = ()
 
-    @property
+    @cached_property
     def selected(self) -> list[TableRecord]:
         chosen = (table for table in self.tables.values() if table.standing == "selected")
         return sorted(chosen, key=lambda table: (table.schema_name, table.name))

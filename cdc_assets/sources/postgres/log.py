@@ -56,6 +56,7 @@ class PostgresLog:
         self._unread: Messages | None = None
         self._in_transaction = False
         self._interrupted = False
+        self._ended_at = time.monotonic()
 
     def open(self) -> None:
         self._feed.check()
@@ -119,7 +120,8 @@ class PostgresLog:
     ) -> Generator[Event, None, float | None]:
         """Returns a time by which every earlier commit has been read, if it knows one."""
         offset, tally = self._position, _Tally()
-        deadline = time.monotonic() + limits.interval
+        # From the last batch's end, or the time spent on staging that would add to the lag.
+        deadline = self._ended_at + limits.interval
         log_end: tuple[int, float] | None = None
         spill: list[Messages] = []
         spilled, ended = 0, False
@@ -140,6 +142,7 @@ class PostgresLog:
             if tally.size - spilled >= room and not ended:
                 yield from self._decoder.decode(Messages.joined(spill), offset)
                 spill, spilled = [], tally.size
+        self._ended_at = time.monotonic()
         if spill:
             yield from self._decoder.decode(Messages.joined(spill), offset)
         else:

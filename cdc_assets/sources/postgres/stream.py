@@ -17,7 +17,7 @@ from cdc_assets.sources.postgres.positions import format_lsn, parse_lsn
 
 _PARCEL_BYTES = 4 * 2**20
 _PARCEL_SECONDS = 0.05
-_QUEUED_PARCELS = 8
+_QUEUED_PARCELS = 4
 _STATUS_SECONDS = 1.0
 # The server sends each message by itself, and waking up for each costs more than reading it.
 _GATHER_SECONDS = 0.0005
