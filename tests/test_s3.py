@@ -193,7 +193,15 @@ def test_sync_copies_merges_and_renames(server, bucket, database, tmp_path):
     assert (table["location"], table["copies"]) == (f"{bucket}/lake/public/u", 1)
     assert rows_at(table["location"], "id, v") == sorted(source.sql("SELECT id, v FROM u"))
     assert not place(f"{bucket}/lake/public/t").files()
-    assert SECRET not in (tmp_path / ".cdc/spark.log").read_text()
+    spark_log = tmp_path / ".cdc/spark.log"
+    assert not spark_log.exists()
+
+    # Spark writes the first, on Arrow's files, and Arrow the second, on Spark's.
+    for change in ("ALTER TABLE u ADD w int; UPDATE u SET w = id", "UPDATE u SET w = 7"):
+        source.sql(f"{change} WHERE id = 1")
+        cdc("sync")
+        assert rows_at(table["location"], "id, v, w") == sorted(source.sql("SELECT * FROM u"))
+    assert SECRET not in spark_log.read_text()
 
     cdc("delete", "--yes", "--drop-target")
     assert not place(bucket).files()

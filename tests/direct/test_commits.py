@@ -5,6 +5,8 @@ import random
 import shutil
 from dataclasses import replace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 
@@ -14,6 +16,8 @@ from cdc_assets.model.target import Step, UnsuitedError
 from cdc_assets.spark.sql import quote
 from cdc_assets.targets.delta import log
 from cdc_assets.targets.delta.direct import compaction
+from cdc_assets.targets.delta.listing import Listing
+from cdc_assets.targets.delta.snapshot import DataFile
 from tests.support.direct_tables import Table
 from tests.support.histories import exact
 
@@ -262,3 +266,15 @@ def test_nothing_is_built_on_a_damaged_file(tmp_path, pattern, damage):
     file.write_bytes(content)
     table.directly(*work)
     assert table.by_deltalake() == AFTER_FIRST - exact([ROWS[3]])
+
+
+def test_a_checkpoint_may_hold_dates_that_python_cannot(tmp_path):
+    table = Table(tmp_path, SCHEMA).copy(ROWS)
+    [file] = table.files
+    add = {"path": file.path, "size": file.size, "modificationTime": file.modified}
+    fields = {name: pa.array([value]) for name, value in add.items()}
+    fields |= {"stats": pa.array([file.stats_text]), "stats_parsed": pa.array([2**30], pa.date32())}
+    checkpoint = pa.table({"add": pa.StructArray.from_arrays(fields.values(), names=list(fields))})
+    pq.write_table(checkpoint, table.path / log.LOG_FOLDER / f"{0:020}.checkpoint.parquet")
+    listing = Listing(table.place, 0, (table.place / log.LOG_FOLDER).files())
+    assert list(map(DataFile.of, listing.checkpointed(0))) == [file]

@@ -9,6 +9,8 @@ from cdc_assets.machine.places import File, Place
 from cdc_assets.targets.delta import log
 
 _CHECKPOINT = re.compile(r"(\d{20})\.checkpoint(\.\d{10}\.\d{10})?\.parquet")
+# Not Spark's typed copy of the statistics, whose dates may lie outside Python's calendar.
+_ADDED = [f"add.{name}" for name in ("path", "size", "modificationTime", "stats", "deletionVector")]
 
 
 class Listing:
@@ -47,8 +49,8 @@ class Listing:
             if (match := _CHECKPOINT.fullmatch(name)) and int(match[1]) == version:
                 content = (self.folder / f"{log.LOG_FOLDER}/{name}").read()
                 file = pq.ParquetFile(pa.BufferReader(content or b""))
-                kinds = [kind for kind in ("add", "sidecar") if kind in file.schema_arrow.names]
-                for batch in file.iter_batches(columns=kinds):
-                    if "sidecar" in kinds and batch["sidecar"].null_count < len(batch):
+                sidecar = {"sidecar"} & set(file.schema_arrow.names)
+                for batch in file.iter_batches(columns=[*_ADDED, *sidecar]):
+                    if sidecar and batch["sidecar"].null_count < len(batch):
                         raise log.unreadable(self.folder, "its checkpoints have sidecar files")
                     yield from filter(None, batch["add"].to_pylist())
