@@ -20,6 +20,9 @@ WHERE kind = 'doubt' AND sequence > (
     SELECT min("after") FROM steps WHERE table_id = e.table_id AND version IS NOT NULL
 )
 """
+# A copy that meets a step left open by a kill doubts the replica until it has landed.
+_CUT_SHORT = "was cut short."
+_UNLANDED = "SELECT name FROM steps JOIN source_tables USING (table_id) WHERE version IS NULL"
 
 
 class Copies:
@@ -46,6 +49,9 @@ class Copies:
                 for ddl in self.alterations
             ):
                 reasons.add((table, detail))
+        resumed = {table for (table,) in self.state.rows(_UNLANDED) if allowed[table]}
+        # That is no further copy, which the count below would find.
+        reasons -= {(t, why) for t, why in reasons if t in resumed and why.endswith(_CUT_SHORT)}
         reasons |= {
             (table, f"It has had {count} copies.")
             for table, count in copies.items()

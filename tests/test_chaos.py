@@ -202,3 +202,18 @@ def test_a_copy_needs_a_request_or_recent_ddl_on_its_table(forger):
     for name in bank.COLUMNS:
         forger.insert(tables.table_events, table_id=name, sequence=6, kind="doubt", time=now)
     assert suspects() == {"accounts": 1, "entries": 1}
+
+
+def test_a_copy_that_was_asked_for_may_be_cut_short_but_lands_once(forger):
+    copies = Copies(forger.state, [])
+    copies.excused.update(["accounts", "entries"])
+    for name in ("accounts", "vaults"):
+        forger.insert(tables.steps, table_id=name, number=2, kind="copy", after=5, began_at=0)
+    with forger.store.write() as connection:
+        connection.execute(tables.replicas.update().values(doubt="A copy was cut short."))
+    copies.watch()
+    assert [finding.split()[5] for finding in copies.unexplained()] == ["entries:", "vaults:"]
+
+    with forger.store.write() as connection:
+        connection.execute(tables.replicas.update().values(copies=3))
+    assert "Nothing explains a copy of accounts: It has had 3 copies." in copies.unexplained()
