@@ -1,6 +1,7 @@
 """What could leave rows out: a broken log, commit order, hidden commits and policies."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -106,3 +107,17 @@ def test_a_policy_refuses_a_copy_even_if_it_comes_at_the_last_moment(follower, a
     with pytest.raises(CdcError, match="row-level security"):
         follower.copy()
     assert follower.sync().info("t").refusal.code == "row_security"
+
+
+def test_a_cancelled_wait_to_publish_a_table_does_not_refuse_it(follower):
+    ours = "FROM pg_stat_activity WHERE wait_event = 'relation' AND datname = current_database()"
+
+    def cancel():
+        eventually(lambda: follower.value(f"SELECT pg_cancel_backend(max(pid)) {ours}"), "a wait")
+
+    with follower.database.session() as run, ThreadPoolExecutor() as pool:
+        run("BEGIN; LOCK TABLE t IN SHARE MODE")
+        cancelled = pool.submit(cancel)
+        follower.capture()
+        cancelled.result()
+        assert (follower.info("t").refusal, bool(follower.info("t").waiting)) == (None, True)

@@ -13,6 +13,8 @@ from cdc_assets.sources.postgres.support import to_publish
 _NOT_NOW = (
     errors.LockNotAvailable,
     errors.DeadlockDetected,
+    # As when we are stopped during the wait for a lock.
+    errors.QueryCanceled,
     errors.UndefinedTable,
     errors.UndefinedObject,
     errors.InvalidSchemaName,
