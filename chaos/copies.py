@@ -20,9 +20,12 @@ WHERE kind = 'doubt' AND sequence > (
     SELECT min("after") FROM steps WHERE table_id = e.table_id AND version IS NOT NULL
 )
 """
-# A copy that meets a step left open by a kill doubts the replica until it has landed.
-_CUT_SHORT = "was cut short."
-_UNLANDED = "SELECT name FROM steps JOIN source_tables USING (table_id) WHERE version IS NULL"
+# A step that a fault left open keeps the replica in doubt until the copy under way has landed.
+_COPY_CUT_SHORT = "A copy or a rewind of it was cut short."
+_FENCED = "A write to it was cut short."
+_UNLANDED = """
+SELECT name, number, kind FROM steps JOIN source_tables USING (table_id) WHERE version IS NULL
+"""
 
 
 class Copies:
@@ -31,11 +34,17 @@ class Copies:
         self.alterations = alterations
         self.excused: Counter[str] = Counter()
         """By table: the copies that were asked for, or that a frozen writer may land once more."""
+        self.struck: set[tuple[str, int]] = set()
+        """The table and number of each step that was open when its writer was killed or frozen."""
         self._doubted: set[tuple[str, str]] = set()
 
     def watch(self) -> None:
         """The state forgets a doubt about a replica once a copy has answered it."""
-        self._doubted |= self.state.replicas("doubt").items()
+        doubts = set(self.state.replicas("doubt").items())
+        for table, number, kind in self.state.rows(_UNLANDED):
+            if (table, number) in self.struck:
+                doubts -= {(table, _FENCED), (table, _COPY_CUT_SHORT if kind == "copy" else "")}
+        self._doubted |= doubts
 
     def unexplained(self) -> list[str]:
         # Read first, so that each of these copies has its reason among those read below.
@@ -49,9 +58,6 @@ class Copies:
                 for ddl in self.alterations
             ):
                 reasons.add((table, detail))
-        resumed = {table for (table,) in self.state.rows(_UNLANDED) if allowed[table]}
-        # That is no further copy, which the count below would find.
-        reasons -= {(t, why) for t, why in reasons if t in resumed and why.endswith(_CUT_SHORT)}
         reasons |= {
             (table, f"It has had {count} copies.")
             for table, count in copies.items()

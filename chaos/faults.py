@@ -57,6 +57,7 @@ class Striker:
                 evidence = self._freeze(fault, writer)
         self._struck_at = time.time()
         if fault.kind in ("python", "jvm"):
+            rig.copies.struck.update(rig.state.open_steps(self._spark_lost_at))
             self._spark_lost_at = self._struck_at
         writer.hold_at(None)
         rig.server.start()
@@ -122,6 +123,7 @@ class Striker:
             processes.send(signal.SIGSTOP, frozen)
         evidence, stale = self._evidence(fault), steps()
         rig.copies.excused.update(table for table, _ in stale)
+        rig.copies.struck.update(stale)
         rig.product.start()
         rig.expect(lambda: state.lease_holder() != writer.pid, "the frozen writer's lease")
         rig.await_batch()

@@ -206,11 +206,13 @@ def test_a_copy_needs_a_request_or_recent_ddl_on_its_table(forger):
 
 def test_a_copy_that_was_asked_for_may_be_cut_short_but_lands_once(forger):
     copies = Copies(forger.state, [])
-    copies.excused.update(["accounts", "entries"])
-    for name in ("accounts", "vaults"):
-        forger.insert(tables.steps, table_id=name, number=2, kind="copy", after=5, began_at=0)
+    copies.excused.update(list(bank.COLUMNS))
+    copies.struck |= {("accounts", 2), ("entries", 2)}
+    for name, kind in (("accounts", "copy"), ("entries", "merge"), ("vaults", "copy")):
+        forger.insert(tables.steps, table_id=name, number=2, kind=kind, after=5, began_at=0)
+    doubt = "A copy or a rewind of it was cut short."
     with forger.store.write() as connection:
-        connection.execute(tables.replicas.update().values(doubt="A copy was cut short."))
+        connection.execute(tables.replicas.update().values(doubt=doubt))
     copies.watch()
     assert [finding.split()[5] for finding in copies.unexplained()] == ["entries:", "vaults:"]
 

@@ -89,3 +89,7 @@ def test_what_is_remembered_is_bounded_and_goes_with_its_file(tmp_path, reads, m
     for key in (100, 101, 102):
         second.change(((key, None), None))
     assert reads.count(refused.path) == 3
+
+    monkeypatch.setattr(ranks, "_KEPT_SECONDS", 0)
+    second.change(((103, None), None))
+    assert reads.count(refused.path) == 4

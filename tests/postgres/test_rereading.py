@@ -30,6 +30,8 @@ CHANGES = [
     "DROP INDEX s.i",
     "ALTER TYPE s.mood RENAME TO feeling",
     "ALTER TYPE s.feeling ADD VALUE 'sad'",
+    "ALTER TABLE s.u ADD n s.feeling DEFAULT 'ok'",
+    "ALTER TYPE s.feeling RENAME VALUE 'ok' TO 'fine'",
     "ALTER PUBLICATION pub ADD TABLE t2",
     "ALTER PUBLICATION pub DROP TABLE t2",
     "ALTER TABLE p ATTACH PARTITION p2 FOR VALUES IN (2)",

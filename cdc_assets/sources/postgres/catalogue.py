@@ -83,15 +83,16 @@ WHERE digest <> ALL (%(known)s::text[])
 """
 # Something of every row that _DESCRIBE reads, and the result of every function that it calls.
 _STAMP = """
-WITH parts AS (SELECT unnest(%(parts)s::oid[]) AS oid), columns AS (
-    SELECT a.xmin, atttypid, atttypmod FROM pg_attribute a JOIN parts ON attrelid = parts.oid
-    WHERE attnum > 0)
+WITH parts AS (SELECT unnest(%(parts)s::oid[]) AS oid), columns (made, type, typmod, missing) AS (
+    SELECT a.xmin, atttypid, atttypmod,
+        CASE WHEN atthasmissing AND NOT attisdropped THEN array_to_string(attmissingval, '') END
+    FROM pg_attribute a JOIN parts ON attrelid = parts.oid WHERE attnum > 0)
 SELECT count(*) || ':' || sum(hashtextextended(mark, 0)) FROM (
     SELECT concat_ws(':', oid, c.xmin, pg_has_role(relowner, 'USAGE'), row_security_active(oid),
         has_table_privilege(oid, 'SELECT'), has_schema_privilege(relnamespace, 'USAGE'))
     FROM pg_class c JOIN parts USING (oid)
-    UNION ALL SELECT xmin::text FROM columns
-    UNION ALL SELECT format_type(atttypid, atttypmod) FROM columns GROUP BY atttypid, atttypmod
+    UNION ALL SELECT concat_ws(':', made, missing) FROM columns
+    UNION ALL SELECT type || format_type(type, typmod) FROM columns GROUP BY type, typmod
     UNION ALL SELECT i.xmin::text || indisvalid FROM pg_index i JOIN parts ON indrelid = parts.oid
     UNION ALL SELECT c.xmin::text FROM pg_constraint c JOIN parts ON conrelid = parts.oid
     UNION ALL SELECT i.xmin::text FROM pg_inherits i JOIN parts ON inhparent = parts.oid
@@ -202,6 +203,9 @@ class Rereading:
         self._publication = publication
         self._confirmed: tuple[str, dict[int, str]] | None = None
         """A stamp, and the digests of the tables under it."""
+
+    def forget(self) -> None:
+        self._confirmed = None
 
     def read(self, oids: Collection[int], known: Mapping[int, Table]) -> dict[int, Table]:
         """As `read_tables`. The caller's transaction must have one snapshot."""

@@ -121,7 +121,8 @@ class PostgresLog:
         """Returns a time by which every earlier commit has been read, if it knows one."""
         offset, tally = self._position, _Tally()
         # From the last batch's end, or the time spent on staging that would add to the lag.
-        deadline = self._ended_at + limits.interval
+        soonest = time.monotonic() + min(limits.interval, _POLL_SECONDS)
+        deadline = max(self._ended_at + limits.interval, soonest)
         log_end: tuple[int, float] | None = None
         spill: list[Messages] = []
         spilled, ended = 0, False

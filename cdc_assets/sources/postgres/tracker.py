@@ -92,6 +92,9 @@ class Tracker:
         is_at_rest = self._tidy and not self._waits and not self.admissions
         if is_at_rest and self._snapshot() == self.seen:
             return []
+        if self._waits:
+            # A table is published only under the very digest that it has then.
+            self._rereading.forget()
         known = {oid: tracked.table for oid, tracked in self.tables.items()}
         listed, tables = self._look(known)
         self._added = set()

@@ -4,6 +4,7 @@ In such a file a row's position is its key's rank, and a serial key takes about 
 """
 
 import threading
+import time
 from array import array
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ _FEWEST_ROWS = 2**16
 # Keys that lie further apart than this, on average, take too much room.
 _WIDEST_GAP = 8
 _MOST_BYTES = 32 * 2**20
+# Then all is read again, which finds a damaged file and frees what dropped tables have left.
+_KEPT_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Remembered:
     def __init__(self) -> None:
         self._tables: dict[str, dict[tuple[str, str], Ranks]] = {}
         self._size = 0
+        self._since = time.monotonic()
         self._lock = threading.Lock()
 
     def get(self, table: str, path: str, column: str) -> Ranks | None:
@@ -84,6 +88,8 @@ class Remembered:
 
     def keep_only(self, table: str, paths: Collection[str]) -> None:
         with self._lock:
+            if (now := time.monotonic()) >= self._since + _KEPT_SECONDS:
+                self._tables, self._size, self._since = {}, 0, now
             known = self._tables.get(table, {})
             for entry in [entry for entry in known if entry[0] not in paths]:
                 self._size -= known.pop(entry).size
