@@ -28,7 +28,7 @@ def torn_cut() -> None:
     """Names a table's latest version in a cut, even if its merge has failed."""
     from cdc_assets.replicator.writer import Writer
 
-    honest = Writer._version_at
+    honest = Writer.version_at
 
     def version_at(writer: Any, view: Any, table: Any, through: int) -> int | None:
         record = view.replicas.get(table.table_id)
@@ -36,7 +36,7 @@ def torn_cut() -> None:
             return int(record.version)
         return honest(writer, view, table, through)
 
-    patch.object(Writer, "_version_at", version_at).start()
+    patch.object(Writer, "version_at", version_at).start()
 
 
 def _before_the_commit(act: Callable[[Any, Any, str], None]) -> None:

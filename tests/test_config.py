@@ -104,19 +104,6 @@ def test_unknown_key_gives_its_line_and_the_nearest_key(refusal, content, line, 
 
 
 @pytest.mark.parametrize(
-    "content",
-    [
-        with_keys("mask_key: abc"),
-        with_keys("tables: {options: {'*.*': {mode: history}}}"),
-    ],
-)
-def test_key_of_a_feature_that_is_not_built_is_refused(refusal, content):
-    message = refusal(content)
-    assert "not built yet" in message
-    assert ", line " in message
-
-
-@pytest.mark.parametrize(
     ("content", "expected"),
     [
         ("", "expected a mapping"),

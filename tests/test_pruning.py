@@ -17,8 +17,8 @@ from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.source import SOMETIME
 from cdc_assets.model.target import Step
 from cdc_assets.replicator import orphans, scratch
+from cdc_assets.replicator.crew import Crew
 from cdc_assets.replicator.upkeep import maintain
-from cdc_assets.replicator.writer import Writer
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state import pruning
 from cdc_assets.state import tables as t
@@ -63,7 +63,7 @@ class History(Lab):
     def writer(self):
         lease = Lease.acquire(self.store)
         try:
-            yield Writer(self.replicator, self.engine, lease, persistent=False)
+            yield Crew(self.replicator, self.engine, lease, persistent=False).writers[0]
         finally:
             lease.release()
 

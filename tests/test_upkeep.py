@@ -10,10 +10,10 @@ import pytest
 
 from cdc_assets.model.config import SparkConfig
 from cdc_assets.replicator import tending
+from cdc_assets.replicator.crew import Crew
 from cdc_assets.replicator.cut_history import pages_of_cuts
 from cdc_assets.replicator.errands import perform
 from cdc_assets.replicator.upkeep import maintain
-from cdc_assets.replicator.writer import Writer
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.lease import Lease
 from cdc_assets.targets.delta.target import DeltaTarget
@@ -165,7 +165,7 @@ def test_only_a_dropped_replica_goes_and_one_table_stops_no_other(lab, monkeypat
         work(target, spark, replica)
 
     lease = Lease.acquire(lab.store)
-    writer = Writer(lab.replicator, lab.engine, lease, persistent=False)
+    writer = Crew(lab.replicator, lab.engine, lease, persistent=False).writers[0]
     with monkeypatch.context() as patch, writer.attempts.lock(ids["locked"]):
         patch.setattr(DeltaTarget, "compact", compact_all_but_one)
         patch.setattr(tending, "LOCK_SECONDS", 1)

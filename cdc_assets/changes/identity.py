@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from cdc_assets.model.schema import element_type
+from cdc_assets.model.events import BEFORE, DELETE
+from cdc_assets.model.schema import Schema, cells_of, element_type
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, DataFrame
@@ -33,6 +34,13 @@ def condition(sql: str) -> "Column":
     from pyspark.sql.functions import expr
 
     return expr(sql)
+
+
+def touched(events: "DataFrame", schema: Schema) -> "DataFrame":
+    """The identities that the rows of `events` have, before and after. Some come twice."""
+    cells = cells_of(schema.identity)
+    before = events.where("_has_before").selectExpr(*(f"{BEFORE}{n} AS {n}" for n in cells))
+    return events.where(f"_operation != '{DELETE}'").select(*cells).unionByName(before)
 
 
 def among(rows: "DataFrame", others: "DataFrame", cells: Cells) -> "DataFrame":

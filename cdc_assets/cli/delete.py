@@ -42,7 +42,7 @@ def _confirmed(replicators: Sequence[Replicator], drop_target: bool) -> bool:
         note(
             text(replicator.name, "bold"),
             ": its state, its staged changes and what it made in the source are removed.",
-            f" Its replicas in {replicator.config.target.url} ",
+            f" Its replicas in {', '.join(t.url for t in replicator.config.targets.values())} ",
             fate,
             ".",
         )

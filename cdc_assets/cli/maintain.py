@@ -34,7 +34,7 @@ def maintain(config: Path | None, names: Sequence[str] | None, as_json: bool, ve
 def _maintain(replicator: Replicator, engine: Engine) -> tuple[Json, Problem | None]:
     try:
         with spinner(f"Maintaining {replicator.name}"):
-            return perform(replicator, engine, "maintain", label="maintain"), None
+            return perform(replicator, engine, "maintain", label="maintain", everywhere=True), None
     except Interrupted as interrupted:
         exit_now(interrupted.code)
     except CdcError as error:

@@ -2,28 +2,30 @@
 
 import math
 import re
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
     SecretStr,
+    TypeAdapter,
+    ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
+from pydantic_core import InitErrorDetails
 
+from cdc_assets.model.config_section import Section as Section
+from cdc_assets.model.config_tables import TablesConfig as TablesConfig
 from cdc_assets.model.config_values import (
     Bytes,
     Cron,
     File,
-    Glob,
     Seconds,
     full_name,
     resolve_folder,
@@ -39,30 +41,8 @@ from cdc_assets.model.plugins import Role, plugin, scheme_of
 
 TARGET_NAME = "replica"
 NAME_PATTERN = r"[A-Za-z][A-Za-z0-9_]{0,62}"
-
-
-class KeysError(ValueError):
-    """A key that a section does not take."""
-
-    def __init__(self, key: str, known: list[str], planned: bool) -> None:
-        super().__init__(key)
-        self.key, self.known, self.planned = key, known, planned
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
-
-    planned: ClassVar[tuple[str, ...]] = ()
-    """Keys that are reserved for features which are not built yet."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_other_keys(cls, value: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in value if isinstance(value, dict) else ():
-            if key not in known:
-                raise KeysError(str(key), known, key in cls.planned)
-        return value
+# A target's name stands where these do in the keys of assets.
+_STAGES = ("source", "snapshot", "resnapshot")
 
 
 class TlsConfig(Section):
@@ -128,47 +108,17 @@ class SourceConfig(ServerConfig):
 
 class TargetConfig(Section):
     url: str
+    """It is stored and shown, so a connector moves any secret out of it."""
 
 
-class TableOptions(Section):
-    planned = (
-        *("mode", "target_name", "exclude_columns", "include_columns", "mask", "types", "where"),
-        *("cluster_by", "partition_by", "on_bad_value"),
-    )
-
-    chunk_by: str | None = None
-    on_schema_change: Literal["apply", "hold"] = "apply"
-    on_truncate: Literal["apply", "hold"] = "apply"
-    on_drop: Literal["drop", "keep"] = "drop"
+def _a_target(value: Any, info: ValidationInfo) -> Any:
+    return _by_plugin("target", value, info)
 
 
-class TablesConfig(Section):
-    include: tuple[Glob, ...] = ("*.*",)
-    exclude: tuple[Glob, ...] = ()
-    new_tables: Literal["replicate", "hold"] = "replicate"
-    options: dict[Glob, TableOptions] = {}
-    _signal_table: str | None = None
-
-    def options_of(self, schema_name: str, name: str) -> TableOptions:
-        """A later match overrides the keys that it sets."""
-        chosen = TableOptions()
-        for glob, options in self.options.items():
-            if fnmatchcase(f"{schema_name}.{name}", glob):
-                chosen = chosen.model_copy(update=options.model_dump(exclude_unset=True))
-        return chosen
-
-    def selects(self, schema_name: str, name: str) -> bool:
-        """Whether the source must give the table's changes."""
-        return self.replicates(schema_name, name) or self.is_signal_table(schema_name, name)
-
-    def is_signal_table(self, schema_name: str, name: str) -> bool:
-        return f"{schema_name}.{name}" == self._signal_table
-
-    def replicates(self, schema_name: str, name: str) -> bool:
-        def matches(globs: tuple[str, ...]) -> bool:
-            return any(fnmatchcase(f"{schema_name}.{name}", glob) for glob in globs)
-
-        return matches(self.include) and not matches(self.exclude)
+_TARGETS = TypeAdapter(
+    dict[str, Annotated[Any, BeforeValidator(_a_target)]],
+    config=ConfigDict(hide_input_in_errors=True),
+)
 
 
 class BatchConfig(Section):
@@ -223,7 +173,7 @@ class SparkConfig(Section):
     remote: SecretStr | None = None
     wait_for_workers: Seconds = Field(default=60.0, gt=0)
     always: bool = False
-    config: dict[str, Annotated[str, BeforeValidator(spark_text)]] = {}
+    config: dict[str, Annotated[str, BeforeValidator(spark_text)]] = {}  # noqa: RUF012
 
     @field_validator("remote")
     @classmethod
@@ -245,19 +195,42 @@ class SparkConfig(Section):
 
 
 class ReplicatorConfig(Section):
-    planned = ("targets", "mask_key")
-
     source: SourceConfig
-    target: TargetConfig
+    only_target: TargetConfig | None = Field(default=None, alias="target")
+    named_targets: dict[str, TargetConfig] = Field(default={}, alias="targets")
     tables: TablesConfig = Field(default_factory=TablesConfig)
     batch: BatchConfig = BatchConfig()
     # Every pydantic model has a method named `copy`.
     copying: CopyConfig = Field(default=CopyConfig(), alias="copy")
+    mask_key: SecretStr | None = None
     slo: SloConfig = SloConfig()
     retry: RetryConfig = RetryConfig()
     retention: Seconds = Field(default=7 * 86400.0, gt=0)
     schedules: SchedulesConfig = SchedulesConfig()
     _name: str = ""
+    _target_name: str | None = None
+
+    @model_validator(mode="after")
+    def _has_targets(self) -> Self:
+        if self.only_target and self.named_targets:
+            raise ValueError("give `target` or `targets`, not both")
+        if not self.targets:
+            missing = InitErrorDetails(type="missing", loc=("target",), input=None)
+            raise ValidationError.from_exception_data(type(self).__name__, [missing])
+        for name in self.targets:
+            if not re.fullmatch(NAME_PATTERN, name) or name in _STAGES or "__" in name:
+                raise ValueError(
+                    f"the target name {name!r} must be a letter, then at most 62 letters, digits"
+                    f" or single _, and none of {', '.join(_STAGES)}"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _hashes_with_a_key(self) -> Self:
+        hashes = any("hash" in options.mask.values() for options in self.tables.options.values())
+        if hashes and not self.mask_key:
+            raise ValueError("the mask `hash` needs `mask_key`, such as ${secure(MASK_KEY)}")
+        return self
 
     @model_validator(mode="after")
     def _select_the_signal_table(self) -> Self:
@@ -277,10 +250,34 @@ class ReplicatorConfig(Section):
     def name(self) -> str:
         return self._name
 
-    @field_validator("source", "target", mode="before")
+    @property
+    def targets(self) -> dict[str, TargetConfig]:
+        return {TARGET_NAME: self.only_target} if self.only_target else self.named_targets
+
+    @property
+    def target_name(self) -> str:
+        """That of the one which `for_target` chose. By default the main one's."""
+        main = TARGET_NAME if TARGET_NAME in self.targets else next(iter(self.targets))
+        return self._target_name or main
+
+    @property
+    def target(self) -> TargetConfig:
+        return self.targets[self.target_name]
+
+    def for_target(self, name: str) -> Self:
+        chosen = self.model_copy()
+        chosen._target_name = name
+        return chosen
+
+    @field_validator("source", "only_target", mode="before")
     @classmethod
     def _by_connector(cls, value: Any, info: ValidationInfo) -> Any:
         return _by_plugin("source" if info.field_name == "source" else "target", value, info)
+
+    @field_validator("named_targets", mode="before")
+    @classmethod
+    def _each_by_connector(cls, value: Any, info: ValidationInfo) -> Any:
+        return _TARGETS.validate_python(value, context=info.context)
 
 
 class Config(Section):
@@ -314,8 +311,10 @@ class Config(Section):
                 raise ValueError(
                     f"the name {name!r} must be a letter, then at most 62 letters, digits or _"
                 )
-            if (other := owners.setdefault(replicator.target.url, name)) != name:
-                raise ValueError(f"{other} and {name} have the same target; give each its own")
+            for target_name, target in replicator.targets.items():
+                owner = name if replicator.only_target else f"{name}'s {target_name}"
+                if (other := owners.setdefault(target.url, owner)) != owner:
+                    raise ValueError(f"{other} and {owner} have the same target; give each its own")
             replicator._name = name
         return replicators
 

@@ -13,8 +13,9 @@ import yaml
 from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
-from cdc_assets.model.config import Config, KeysError
+from cdc_assets.model.config import Config
 from cdc_assets.model.config_secrets import conceal_secrets
+from cdc_assets.model.config_section import KeysError
 from cdc_assets.model.errors import ConfigError
 from cdc_assets.model.plugins import scheme_of
 from cdc_assets.model.secrets import conceal
@@ -25,6 +26,8 @@ VARIABLE = re.compile(r"\$\{(?:secure\((?P<secure>\w[\w.-]*)\)|(?P<plain>\w+))\}
 _BEFORE_PASSWORD = re.compile(
     r"[\w+.-]+://(?:[^:/@]*:|.*[?&]\w*(?:password|secret|_key)=|.*;token=)"
 )
+_SECRET_KEY = re.compile("password|secret|token|credentials|_key$")
+_WRITERS_ONLY = (("target",), ("targets",), ("mask_key",))
 _REASONS = {
     "model_type": "expected a mapping",
     "dict_type": "expected a mapping",
@@ -44,7 +47,7 @@ def load_config(
     connect: bool = True,
     variables: Mapping[str, str] | None = None,
 ) -> Config:
-    """With `connect` false no source or webhook will be used, so their variables may be unset.
+    """With `connect` false no server will be used, so the variables of secrets may be unset.
 
     `variables` override the environment's.
     """
@@ -170,11 +173,14 @@ class _File:
             return value
 
         def substitute(found: re.Match[str]) -> str:
+            # A password is data: its @, / or % must not become part of the URL's syntax.
+            is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
+            is_secret = is_password or _SECRET_KEY.search(str(place[-1]))
+            if is_secret and not self.connect and place[2:3] in _WRITERS_ONLY:
+                return "unused"
             text = self._variable(found, place)
             if found["secure"] and "password_command" in place:
                 conceal(text)
-            # A password is data: its @, / or % must not become part of the URL's syntax.
-            is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
             return quote(text, safe="") if is_password else text
 
         return VARIABLE.sub(substitute, value)
@@ -201,8 +207,6 @@ class _File:
         cause = error.get("ctx", {}).get("error")
         if isinstance(cause, KeysError):
             place = (*place, cause.key)
-            if cause.planned:
-                return self._error(place, f"`{cause.key}` is not built yet.", "Remove that key.")
             nearest = get_close_matches(cause.key, cause.known, n=1, cutoff=0)[0]
             remedy = f"Did you mean `{nearest}`? The keys here are: {', '.join(cause.known)}."
             # Anything but a word may be a value that has slipped into a key's place.

@@ -22,6 +22,8 @@ def conceal_secrets(config: Config) -> None:
             for found in _PASSWORDS.finditer(url.get_secret_value()):
                 conceal(found[1] or found[2])
                 conceal(unquote(found[1] or found[2] or ""))
+    for replicator in config.replicators.values():
+        _conceal_token(replicator.mask_key.get_secret_value() if replicator.mask_key else "")
     if webhook := config.alerts.webhook:
         conceal(webhook.get_secret_value())
         _conceal_token("".join(webhook.get_secret_value().split("/", 3)[3:]))

@@ -1,13 +1,17 @@
 """A table's shape, in terms that belong to no particular source or target."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+from cdc_assets.model.errors import Problem
 
 Json = Any
 
 SEQUENCE_COLUMN = "_sequence_num"
 RESCUED_COLUMN = "_rescued"
+FIRST_OWN_ID = 1_000_000
+"""Columns from this id on are ours, and not the source's."""
 _INTEGERS = ("smallint", "int", "bigint", "decimal(20,0)")
 
 
@@ -36,6 +40,8 @@ class Column:
     rescuable: bool = False
     """Whether the source has values that `type` cannot hold."""
     fill: Fill | None = None
+    treatment: str = ""
+    """What was done to the source's values: a mask or a cast. Values of two never mix."""
 
     @property
     def cell(self) -> str:
@@ -70,12 +76,83 @@ class ForeignKey:
     """For each column, a name for `Collating`. None: only equal values match."""
 
 
+ROW_KEY = Column(FIRST_OWN_ID, "_row_key", "string", "")
+"""Stands in for a key whose own columns no longer tell the rows apart."""
+DELETED_AT = Column(FIRST_OWN_ID + 1, "_deleted_at", "timestamp", "")
+VALID_FROM = Column(FIRST_OWN_ID + 2, "_valid_from", "timestamp", "")
+VALID_TO = Column(FIRST_OWN_ID + 3, "_valid_to", "timestamp", "")
+
+Mode = Literal["mirror", "soft_delete", "history"]
+_TIMES: dict[Mode, tuple[Column, ...]] = {
+    "mirror": (),
+    "soft_delete": (DELETED_AT,),
+    "history": (VALID_FROM, VALID_TO),
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Which rows a replica keeps, and how it lays them out."""
+
+    mode: Mode = "mirror"
+    where: str | None = None
+    where_columns: tuple[tuple[str, int], ...] = ()
+    """Each name that `where` uses, with its column's id."""
+    cluster_by: tuple[int, ...] = ()
+    partition_by: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The source's own table, where the user's options have made another of it."""
+
+    schema: "Schema"
+    tables: tuple[str, ...] = ()
+    """Its names, present and former, that options refer to."""
+    columns: tuple[tuple[int, str], ...] = ()
+    """The same for its columns, dropped ones too. So an option survives a rename."""
+    warnings: tuple[str, ...] = ()
+    refusal: Problem | None = None
+
+
 @dataclass(frozen=True)
 class Schema:
     columns: tuple[Column, ...]
     key: tuple[int, ...]
     """Ids of the columns that are unique after every event. Empty: the table is a multiset."""
     foreign_keys: tuple[ForeignKey, ...] = ()
+    shape: Shape = Shape()
+    origin: Origin | None = None
+
+    @property
+    def in_source(self) -> "Schema":
+        return self.origin.schema if self.origin else self
+
+    @property
+    def source_columns(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.id < FIRST_OWN_ID)
+
+    @property
+    def stored(self) -> "Schema":
+        """As a replica has it: with the times that its mode adds."""
+        lacking = tuple(c for c in _TIMES[self.shape.mode] if c.id not in self.ids)
+        return replace(self, columns=self.columns + lacking) if lacking else self
+
+    @property
+    def ending(self) -> Column | None:
+        """The stored column that is NULL just in the rows which the source still has."""
+        return next(reversed(_TIMES[self.shape.mode]), None)
+
+    @property
+    def is_unique(self) -> bool:
+        """Whether a replica has at most one row for each key."""
+        return bool(self.key) and self.shape.mode != "history"
+
+    @property
+    def identity(self) -> tuple[Column, ...]:
+        """The columns that tell one of the source's rows from another."""
+        times = _TIMES[self.shape.mode]
+        return self.key_columns or tuple(c for c in self.columns if c not in times)
 
     @property
     def cells(self) -> dict[str, str]:

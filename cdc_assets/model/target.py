@@ -1,6 +1,7 @@
 """The Target protocol: where replicas are written, one numbered step at a time."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol, runtime_checkable
 
@@ -12,7 +13,14 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark.sql import DataFrame, SparkSession
 
+    from cdc_assets.staging.files import Staging
+
 StepKind = Literal["copy", "reshape", "merge", "rewind"]
+Atomicity = Literal["batch", "table", "rows"]
+"""What one commit can hold: all tables' steps, one table's step, or only a part of a large one."""
+
+UNREACHABLE = "target_unreachable"
+"""The code of a failure that is the whole target's, and no one table's."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,9 @@ class Replica:
     writer: str
     """Names the replicator's incarnation, the target and the table; steps count under it."""
     schema: Schema
+    """As stored."""
+    name: tuple[str, str] = ("", "")
+    """The source table's schema and name."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +51,15 @@ class Diff:
     append     add the rows, and in a reshape step the columns that the table lacks.
     overwrite  the rows become the whole table, whatever its schema was.
     by_key     one row per key; `_delete` says whether it is removed or upserted.
-    by_group   a row with `_delete` removes all rows equal to it; the others are added.
+    by_group   a row with `_delete` removes all rows equal to it; the others are added. Unless
+               the schema `is_unique`, such a row has no `ending`, and all rows of its `identity`
+               that have none are removed.
     """
 
     rows: "DataFrame"
     method: Literal["append", "overwrite", "by_key", "by_group"]
+    base: int | None = None
+    """The version that it must follow. None if it is right whatever the table holds."""
 
 
 @dataclass(frozen=True)
@@ -61,16 +76,24 @@ class Written:
     """Whether someone else has changed its rows since the version asked about."""
     incomplete: bool = False
     """Whether files that were committed since then are not there."""
+    rescued: int = 0
+    """How many values of that step the target itself could not hold, and put in `_rescued`."""
 
 
 class Target(Protocol):
-    """Registered in the entry-point group `cdc_assets.targets`, by URL scheme."""
+    """Registered in the entry-point group `cdc_assets.targets`, by URL scheme.
+
+    Each is also either `Versioned` or `Unversioned`. An optional `caveats` has sentences that
+    `assess` always shows.
+    """
 
     config_model: ClassVar[type[TargetConfig]]
-    atomicity: ClassVar[Literal["table", "batch"]]
-    """How much one commit can hold."""
+    atomicity: ClassVar[Atomicity]
+    kind: ClassVar[str]
+    """The system's name, as a tag."""
 
-    def __init__(self, config: TargetConfig) -> None: ...
+    def __init__(self, config: TargetConfig) -> None:
+        """Connects to nothing."""
 
     def assess(self) -> list[Problem]:
         """Changes nothing."""
@@ -87,26 +110,20 @@ class Target(Protocol):
     def column_names(self, schema: Schema) -> dict[int, str]:
         """Each column's name in the replica. Adding a column renames no other."""
 
+    def column_type(self, spark_type: str) -> str:
+        """The target's own name for the type that holds it."""
+
+    def layout(self, schema: Schema) -> Hashable:
+        """What else, beside names and types, only a rewrite can change."""
+
     def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
         """None if no table is there. Starts no Spark."""
-
-    def read(self, spark: "SparkSession", replica: Replica, version: int) -> "DataFrame":
-        """That version's rows, as cells with `_sequence_num`."""
-
-    def table(self, spark: "SparkSession", location: str, version: int) -> "DataFrame":
-        """That version as its users see it."""
 
     def write(self, replica: Replica, diff: Diff, step: Step) -> int:
         """Write `diff` and record `step` in one commit, and return the table's version.
 
         A step that is already recorded, or older than one that is, changes nothing.
         """
-
-    def compact(self, spark: "SparkSession", replica: Replica) -> None:
-        """Rewrite small files and deleted rows, changing no row. Not during a step of it."""
-
-    def vacuum(self, spark: "SparkSession", replica: Replica, oldest: int) -> None:
-        """Free the space of the versions before `oldest`. It and the later ones stay readable."""
 
     def drop(self, location: str) -> None:
         """Remove a replica for good, if it is there. Starts no Spark."""
@@ -116,6 +133,71 @@ class Target(Protocol):
 
     def locations(self) -> list[str]:
         """Every replica here that some replicator wrote and has not released."""
+
+
+@runtime_checkable
+class Versioned(Protocol):
+    """A target that keeps a replica's old versions, and so can be rewound."""
+
+    def read(self, spark: "SparkSession", replica: Replica, version: int) -> "DataFrame":
+        """That version's rows, as cells with `_sequence_num`."""
+
+    def table(self, spark: "SparkSession", location: str, version: int) -> "DataFrame":
+        """That version as its users see it."""
+
+    def compact(self, spark: "SparkSession", replica: Replica) -> None:
+        """Rewrite small files and deleted rows, changing no row. Not during a step of it."""
+
+    def vacuum(self, spark: "SparkSession", replica: Replica, oldest: int) -> None:
+        """Free the space of the versions before `oldest`. It and the later ones stay readable."""
+
+
+Scratch = Callable[[], AbstractContextManager["Staging"]]
+"""Gives a folder that Spark can reach, and that is removed afterwards, even after a crash."""
+
+
+@runtime_checkable
+class Unversioned(Protocol):
+    """A target that has only a replica's present rows. Its version is its last step's number."""
+
+    def use_scratch(self, scratch: Scratch) -> None: ...
+
+    def export(
+        self, spark: "SparkSession", replica: Replica, among: "DataFrame | None" = None
+    ) -> "tuple[int, DataFrame]":
+        """The version, and its rows as cells with `_sequence_num`. No later write shows in them.
+
+        Given `among`, which has the cells of the schema's `identity`, other rows may be left out.
+        Raises InDoubtError if the table's columns are not those of the schema.
+        """
+
+    def is_mendable(self, replica: Replica, exported: "DataFrame") -> bool:
+        """Whether `by_group` would find each of these rows, whoever has written them."""
+
+
+@dataclass(frozen=True)
+class Point:
+    """The source commit at which a batch leaves its tables."""
+
+    replicator: str
+    sequence: int
+    offset: str
+    time: float
+    lacks: tuple[str, ...]
+    """The source's names of the tables that stand elsewhere, apart from those that fail now."""
+
+
+@runtime_checkable
+class Batching(Protocol):
+    """A target whose atomicity is `batch`."""
+
+    def write_all(
+        self, writes: Sequence[tuple[Replica, Diff, Step]], point: Point
+    ) -> list[int | Exception]:
+        """As `write`, in one commit with `point`. One that fails is left out, and gives its error.
+
+        Raises if none could be written, with the code `UNREACHABLE`.
+        """
 
 
 class Part(NamedTuple):
@@ -139,4 +221,4 @@ class Direct(Protocol):
         """As `Target.write`, of the parts in turn. A copy step makes a table where none is."""
 
     def scan(self, replica: Replica, version: int) -> "Iterator[pa.Table]":
-        """As `Target.read`."""
+        """As `Versioned.read`."""

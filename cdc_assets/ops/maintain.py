@@ -64,4 +64,5 @@ def _maintain(
         return {}
     spark = getattr(context.resources, handle.spark_key)
     with relaying(context), engine_of(replicator, spark) as engine:
-        return dict(perform(replicator, engine, "maintain", label=context.run.run_id))
+        label = context.run.run_id
+        return dict(perform(replicator, engine, "maintain", label=label, everywhere=True))

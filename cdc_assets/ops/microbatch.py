@@ -75,7 +75,8 @@ def microbatch_job(handle: Handle, spark: object) -> JobDefinition:
         """Finish the copies that are due, and reduce the staged events to one change per key."""
         with as_failure(), relaying(context):
             diffs = staged.batch.diff()
-        return Output(DiffedBatch(staged.batch, diffs), metadata={"tables": len(diffs.prepared)})
+        tables = sum(map(len, diffs.prepared.values()))
+        return Output(DiffedBatch(staged.batch, diffs), metadata={"tables": tables})
 
     @op(name=f"{name}_merge", out={}, required_resource_keys=needs)
     def merge(context: OpExecutionContext, diffed: DiffedBatch) -> Iterator[Event]:

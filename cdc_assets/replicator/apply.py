@@ -2,19 +2,21 @@
 
 import threading
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import diff
+from cdc_assets.changes.identity import touched
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.target import Diff, Step
 from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.direct import Changes, unless_unsuited
-from cdc_assets.replicator.frames import Staged
+from cdc_assets.replicator.frames import Staged, no_rows
 from cdc_assets.replicator.steps import Prepared, Steps
+from cdc_assets.replicator.stored import stored_rows
 from cdc_assets.state.records import ReplicaRecord, TableRecord
 
 
@@ -74,28 +76,37 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
 def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
     schema = steps.store.schema(record.table_id, step.schema_version)
     staged = Staged.between(steps.replicator, record.table_id, step.after, step.through)
-    base = cache(partial(_held, steps, spark, record))
+
+    @cache
+    def base() -> DataFrame:
+        # A cascade may reach any row.
+        among = None if staged.cascades else touched(staged.events(spark, schema), schema)
+        return _held(steps, spark, record, among)
+
     events, traits = all_events(spark, staged, schema, base)
     return diff(events, schema, replace(traits, partial=not record.copies), base)
 
 
 def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
-    old = steps.store.schema(record.table_id, record.schema_version)
-    new = steps.store.schema(record.table_id, step.schema_version)
-    rows = conform(_held(steps, spark, record), old, new)
+    old = steps.store.schema(record.table_id, record.schema_version).stored
+    new = steps.store.schema(record.table_id, step.schema_version).stored
     # Old rows read as NULL in a column that their files lack, so such a column needs no rewrite.
     filled = tuple(column for column in new.columns if column.id in old.ids or column.fill)
     if stored_alike(steps, old, replace(new, columns=filled)):
-        return Diff(rows.limit(0), "append")
-    return Diff(rows, "overwrite")
+        return Diff(no_rows(spark, new), "append")
+    return Diff(conform(_held(steps, spark, record), old, new), "overwrite")
 
 
 def stored_alike(steps: Steps, old: Schema, new: Schema) -> bool:
     """Whether a replica in the one schema is, as it stands, a replica in the other."""
-    names = steps.replicator.target.column_names
-    return old.cells == new.cells and names(old) == names(new)
+    target = steps.replicator.target
+    is_named_alike = target.column_names(old) == target.column_names(new)
+    return old.cells == new.cells and is_named_alike and target.layout(old) == target.layout(new)
 
 
-def _held(steps: Steps, spark: SparkSession, record: ReplicaRecord) -> DataFrame:
+def _held(
+    steps: Steps, spark: SparkSession, record: ReplicaRecord, among: DataFrame | None = None
+) -> DataFrame:
     assert record.version is not None
-    return steps.replicator.target.read(spark, steps.replicator.replica(record), record.version)
+    replica = steps.replicator.replica(record)
+    return stored_rows(steps.replicator, spark, replica, record.version, among)

@@ -56,14 +56,20 @@ class Arrangement:
                 self.copier.start(allowed)
         return view
 
-    def workable(self, view: View) -> list[TableRecord]:
+    def workable(self, view: View, despite: str | None = None) -> list[TableRecord]:
+        """`despite` is the code of a failure whose back-off does not count."""
+
+        def is_due(table_id: str) -> bool:
+            error = view.replicas[table_id].error
+            return self.attempts.is_due(table_id) or (error is not None and error.code == despite)
+
         return [
             table
             for table in view.selected
             if table.flowing
             and not view.holding(table)
             and self.placement.is_placed(view, table)
-            and self.attempts.is_due(table.table_id)
+            and is_due(table.table_id)
         ]
 
     def is_left_alone(self, view: View, table: TableRecord) -> bool:

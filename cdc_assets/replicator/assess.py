@@ -5,6 +5,7 @@ from pathlib import Path
 from cdc_assets.machine.places import Place
 from cdc_assets.model.config_values import OBJECT_STORES
 from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.events import TableInfo
 from cdc_assets.model.plugins import scheme_of
 from cdc_assets.model.source import Assessment
 from cdc_assets.replicator.project import Replicator
@@ -14,21 +15,31 @@ from cdc_assets.spark.engine import Engine
 def assess(replicator: Replicator, engine: Engine) -> Assessment:
     """The problems of source, target and Spark, and every selected table."""
     source = _assess_source(replicator)
-    caveats = getattr(replicator.source, "caveats", ())
+    connectors = (replicator.source, *(each.target for each in replicator.each_target))
+    caveats = [caveat for each in connectors for caveat in getattr(each, "caveats", ())]
+    targets = [problem for found in _assess_targets(replicator) for problem in found]
     return Assessment(
-        [*source.problems, *_assess_ours(replicator, engine)],
-        source.tables,
+        [*source.problems, *targets, *_assess_ours(replicator, engine)],
+        [_as_staged(replicator, table) for table in source.tables],
         [*caveats, *source.warnings, *warnings(replicator)],
     )
 
 
 def obstacles(replicator: Replicator, engine: Engine) -> list[Problem]:
     """Why it cannot start. The source comes first: its answer takes the least time."""
-    return list(_assess_source(replicator).problems) or _assess_ours(replicator, engine)
+    if problems := _assess_source(replicator).problems:
+        return list(problems)
+    # One target that works is enough. The others' tables fail by themselves.
+    targets = _assess_targets(replicator)
+    return [*(targets[0] if all(targets) else ()), *_assess_ours(replicator, engine)]
 
 
 def warnings(replicator: Replicator) -> list[str]:
     """What works, but puts the replicas at risk. Connects to nothing."""
+    return list(dict.fromkeys(w for each in replicator.each_target for w in _warnings(each)))
+
+
+def _warnings(replicator: Replicator) -> list[str]:
     config, found = replicator.project.config, []
     if scheme_of(replicator.config.target.url) in OBJECT_STORES:
         if isinstance(config.state, Path) or config.state.get_secret_value().startswith("sqlite"):
@@ -59,8 +70,23 @@ def _assess_source(replicator: Replicator) -> Assessment:
         return Assessment([error.problem])
 
 
+def _as_staged(replicator: Replicator, table: TableInfo) -> TableInfo:
+    if not replicator.config.tables.options:
+        return table
+    from cdc_assets.replicator.projection import projected
+
+    known = replicator.store.view().tables.get(table.id)
+    old = replicator.store.schema(table.id, known.schema_version) if known else None
+    # Nothing is hashed here for good, and a replicator that has never run has no secret.
+    return projected(table, old, replicator.config.tables, b"")
+
+
+def _assess_targets(replicator: Replicator) -> list[list[Problem]]:
+    return [each.target.assess() for each in replicator.each_target]
+
+
 def _assess_ours(replicator: Replicator, engine: Engine) -> list[Problem]:
-    problems = replicator.target.assess()
+    problems = []
     try:
         project = replicator.project
         if (staging := Place.at(project.config.staging, project.stores)).access:

@@ -28,6 +28,7 @@ _RETURNED = "It is replicated again."
 
 class BatchBuilder:
     def __init__(self, replicator: Replicator) -> None:
+        self.replicator = replicator
         self.config = replicator.config
         self.store = replicator.store
         self.staging = replicator.staging
@@ -123,7 +124,8 @@ class BatchBuilder:
         """Before the log is read, so that this batch's doubts answer the requests."""
         requests = self.store.requests()
         self.batch.served += requests
-        for table_id in ask_for_replays(log, self.view, requests.values()):
+        views = [self.view, *(each.store.view() for each in self.replicator.each_target[1:])]
+        for table_id in ask_for_replays(log, views, requests.values()):
             self._set(table_id, last_request=0)
 
     def heed(self, listener: Listener, *, at_once: bool) -> None:

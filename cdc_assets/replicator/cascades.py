@@ -13,10 +13,12 @@ from cdc_assets.changes.cascades.search import Search
 from cdc_assets.changes.cascades.terms import Change, Participant, Reading, underivable
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import Traits
+from cdc_assets.model.errors import TransientError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import Collating
 from cdc_assets.replicator.frames import Staged
 from cdc_assets.replicator.relays import Window, windows
+from cdc_assets.replicator.stored import MOVED_ON, stored_rows
 from cdc_assets.spark.failures import full_text
 
 _PRUNED = "the version of a replica that it went through is no longer kept"
@@ -113,7 +115,11 @@ def _replica_at_start(spark: SparkSession, window: Window, schema: Schema) -> Da
     record = replicator.store.replica(window.staged.table_id)
     replica = replicator.replica(record, window.start.schema_version)
     try:
-        rows = replicator.target.read(spark, replica, window.start.version)
+        rows = stored_rows(replicator, spark, replica, window.start.version)
+    except TransientError as error:
+        if error.problem.code != MOVED_ON:
+            raise
+        raise underivable(_PRUNED) from error
     except AnalysisException as error:
         raise underivable(_PRUNED) from error
     return conform(rows, replica.schema, schema)

@@ -67,18 +67,13 @@ class Copier:
         self._reading.stopping.set()
         self._publishers.shutdown(wait=False, cancel_futures=True)
 
-    def sweep(self) -> None:
-        """Remove the chunks of copies that will never be finished. Not while any is active."""
+    def discard_outdated(self) -> None:
+        """Forget the copies that will never be finished. Not while any is active."""
         view = self.store.view()
-        kept = set()
         for copy in self.store.copies():
             table = view.tables[copy.table_id]
             if outdated(self.replicator, copy, table) or not view.wants_copy(table):
                 self.steps.ledger.discard_copy(copy)
-            else:
-                kept.add(copy.id)
-        for copy_id in set(self.replicator.staging.copy_ids()) - kept:
-            self.replicator.staging.remove_copy(copy_id)
 
     @cached_property
     def _connections(self) -> threading.Semaphore:
@@ -159,7 +154,7 @@ class Copier:
             request = self._reading.request(copy.table_id, copy.schema_version, finished)
             # Without a key, a row that moved between two snapshots cannot be told from its twin.
             same_point = copy.watermark.exact and snapshot.watermark == copy.watermark
-            if chunks and (request.schema.key or same_point):
+            if chunks and None not in finished and (request.schema.key or same_point):
                 with suppress(InDoubtError):
                     todo = snapshot.plan(request)
                     return replace(copy, chunks=len(chunks) + len(todo)), todo
@@ -192,7 +187,7 @@ class Copier:
     def _write(self, table_id: str, write: Callable[[str], None]) -> None:
         try:
             self.capture.catch_up()
-            with self.attempts.lock(table_id):
+            with self.steps.turn(), self.attempts.lock(table_id):
                 # Before the pause is read, so that whoever pauses either stops this or awaits it.
                 self.publishing.add(table_id)
                 write(table_id)

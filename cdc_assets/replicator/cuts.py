@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from cdc_assets.model.errors import CdcError
+from cdc_assets.model.target import Versioned
 from cdc_assets.replicator.cut_history import cuts_at, origin_of, parse_point, time_of, versions_of
 from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.state.records import Cut, CutEntry
@@ -33,6 +34,7 @@ class CutTables(Mapping[str, "DataFrame"]):
         self.position = cut.source_offset
         self.time = time_of(cut.source_time)
         self._spark = spark
+        assert isinstance(replicator.target, Versioned)
         self._target = replicator.target
         replicas = replicator.store.view().replicas
         entries = sorted(
@@ -68,15 +70,17 @@ def read_cut(
     config: str | os.PathLike[str] | None = None,
     *,
     at: int | datetime | str | None = None,
+    target: str | None = None,
 ) -> CutTables:
     """Every table of `replicator` at its latest cut, so that a join sees whole transactions.
 
     `config` defaults to $CDC_CONFIG, then ./cdc.yaml. The source's secrets need not be set.
     With `at`, a sequence number or a time, it is the latest cut at or before that.
+    `target` names one of several Delta targets.
     """
     project = Project.load(config, connect=False)
     try:
-        chosen = project.replicator(replicator)
+        chosen = project.replicator(replicator).with_versions(target)
         cut = chosen.store.cut() if at is None else _older_cut(chosen.store, at)
         if cut is None:
             raise CdcError(

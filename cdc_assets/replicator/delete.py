@@ -35,7 +35,8 @@ def delete(replicator: Replicator, *, drop_target: bool) -> Deletion:
             raise _running(replicator)
         try:
             done.source = _release_source(replicator)
-            _clear_target(replicator, lease, done, drop_target)
+            for each in replicator.each_target:
+                _clear_target(each, lease, done, drop_target)
             lease.check()
             replicator.staging.remove_all()
             _forget(lease)
@@ -132,7 +133,7 @@ def _locations_of_others(replicator: Replicator) -> set[str]:
 
 def _is_in_another_target(replicator: Replicator, location: str) -> bool:
     """One target's folder may lie inside another's."""
-    urls = [config.target.url for config in replicator.project.config.replicators.values()]
+    urls = replicator.project.target_urls
     ours = replicator.config.target.url
     return any(len(url) > len(ours) and location.startswith(f"{url}/") for url in urls)
 

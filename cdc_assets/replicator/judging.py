@@ -21,6 +21,7 @@ from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.publish import outdated
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.steps import DISTURBED, MISSING
+from cdc_assets.replicator.stored import stored_rows
 from cdc_assets.replicator.verdict import Verdict
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.records import Chunk, Copy, Cut, CutEntry, ReplicaRecord, TableRecord, View
@@ -97,7 +98,7 @@ class Judge:
                 if holds_just(replicator, record, parts):
                     return replace(verdict, position=position)
         large = sum(chunk.size for chunk in chunks) > LARGE_BYTES
-        with self.engine.borrow("copy", large=large) as spark:
+        with self.engine.borrow("copy", replicator.target_name, large=large) as spark:
             wanted = copied_rows(spark, copy, chunks, staged, schema)
             held, found = self._held(spark, record, schema, verdict.doubt), None
             if verdict.doubt:
@@ -111,7 +112,7 @@ class Judge:
         assert record.version is not None
         replica = self.replicator.replica(record)
         try:
-            rows = self.replicator.target.read(spark, replica, record.version)
+            rows = stored_rows(self.replicator, spark, replica, record.version)
             return conform(rows, replica.schema, schema)
         except Exception as cause:
             if doubt is None:

@@ -6,6 +6,7 @@ from typing import Self
 
 from cdc_assets.model.errors import TransientError
 from cdc_assets.replicator.apply import prepare
+from cdc_assets.replicator.crew import Crew
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Prepared
 from cdc_assets.replicator.writer import Writer
@@ -17,7 +18,8 @@ from cdc_assets.state.records import Cut
 @dataclass(frozen=True)
 class Diffs:
     through: int
-    prepared: list[Prepared] = field(default_factory=list)
+    prepared: dict[str, list[Prepared]] = field(default_factory=dict)
+    """By target."""
 
 
 class MicroBatch:
@@ -39,8 +41,8 @@ class MicroBatch:
             )
         with ExitStack() as stack:
             stack.callback(lease.release)
-            self._writer = Writer(self.replicator, self.engine, lease, persistent=False)
-            stack.callback(self._writer.stop)
+            self._crew = Crew(self.replicator, self.engine, lease, persistent=False)
+            stack.callback(self._crew.stop)
             self._stack = stack.pop_all()
         return self
 
@@ -49,33 +51,43 @@ class MicroBatch:
 
     def stage(self) -> int:
         """Stage the log up to its present end, and return the last sequence number."""
-        self._writer.start()
-        return self._writer.await_backlog()
+        self._crew.start()
+        return self._crew.await_backlog()
 
     def diff(self) -> Diffs:
         """Finish the copies that are due, then reduce each table's events to a diff."""
-        writer = self._writer
-        writer.arrange()
-        while writer.copier.active:
-            writer.await_news()
-            if writer.arrangement.held_back and not writer.copier.active:
-                writer.arrange()
-        view = self.replicator.store.view()
-        if view.replicator.paused:
+        for writer in self._crew.writers:
+            writer.arrange()
+            while writer.copier.active:
+                writer.await_news()
+                if writer.arrangement.held_back and not writer.copier.active:
+                    writer.arrange()
+        record = self.replicator.store.view().replicator
+        if record.paused:
             return Diffs(0)
-        diffs = Diffs(view.replicator.last_sequence)
-        if behind := writer.behind(view, diffs.through):
-            spark = self._stack.enter_context(self.engine.borrow("merge"))
-            for table in behind:
-                with writer.attempts.on(table.table_id):
-                    if prepared := prepare(writer.steps, spark, table, diffs.through):
-                        diffs.prepared.append(prepared)
+        diffs = Diffs(record.last_sequence)
+        for writer in self._crew.writers:
+            diffs.prepared[writer.store.target] = self._prepared(writer, diffs.through)
         return diffs
 
     def merge(self, diffs: Diffs) -> Cut | None:
-        writer = self._writer
-        for prepared in diffs.prepared:
-            with writer.attempts.on(prepared.record.table_id):
-                writer.steps.commit(prepared)
-        writer.record_cut(diffs.through)
-        return writer.cut
+        """Returns the main target's cut."""
+        for writer in self._crew.writers:
+            prepared = diffs.prepared.get(writer.store.target, [])
+            if writer.together:
+                writer.together.commit(prepared, diffs.through)
+            for each in () if writer.together else prepared:
+                with writer.attempts.on(each.record.table_id):
+                    writer.steps.commit(each)
+            writer.record_cut(diffs.through)
+        return self._crew.writers[0].cut
+
+    def _prepared(self, writer: Writer, through: int) -> list[Prepared]:
+        found = []
+        if behind := writer.behind(writer.store.view(), through):
+            spark = self._stack.enter_context(self.engine.borrow("merge", writer.store.target))
+            for table in behind:
+                with writer.attempts.on(table.table_id):
+                    if prepared := prepare(writer.steps, spark, table, through):
+                        found.append(prepared)
+        return found

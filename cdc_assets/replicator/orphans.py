@@ -31,10 +31,16 @@ def remove_orphans(replicator: Replicator, lease: Lease) -> tuple[int, int]:
     staging.remove(orphans)
     # Listed first: a copy is recorded before its first chunk is written.
     chunks = staging.files("copies")
-    for copy_id in {_copy_of(path) for path, _, _ in chunks} - {c.id for c in store.copies()}:
+    for copy_id in {_copy_of(path) for path, _, _ in chunks} - _copy_ids(replicator):
         staging.remove_copy(copy_id)
         orphans |= {path: size for path, _, size in chunks if _copy_of(path) == copy_id}
     return len(orphans), sum(orphans.values())
+
+
+def remove_abandoned_copies(replicator: Replicator) -> None:
+    """Not while any copy is active."""
+    for copy_id in set(replicator.staging.copy_ids()) - _copy_ids(replicator):
+        replicator.staging.remove_copy(copy_id)
 
 
 def trim_log(log: Path) -> None:
@@ -45,6 +51,10 @@ def trim_log(log: Path) -> None:
                 current.seek(-LOG_BYTES, os.SEEK_END)
                 shutil.copyfileobj(current, older)
                 current.truncate(0)
+
+
+def _copy_ids(replicator: Replicator) -> set[str]:
+    return {copy.id for each in replicator.each_target for copy in each.store.copies()}
 
 
 def _copy_of(path: str) -> str:

@@ -16,7 +16,7 @@ class Placement:
         self.ledger = ledger
 
     def misplaced(self, view: View) -> list[TableRecord]:
-        wanted = {self._names(table) for table in view.selected}
+        wanted = {_place(self._names(table)) for table in view.selected}
 
         def must_go(table: TableRecord) -> bool:
             record = view.replicas.get(table.table_id)
@@ -26,18 +26,18 @@ class Placement:
                 return not (self.is_placed(view, table) or view.holding(table))
             options = self.replicator.config.tables.options_of(table.schema_name, table.name)
             is_dropped = table.standing == "dropped" and options.on_drop == "drop"
-            return is_dropped or record.placed_as in wanted
+            return is_dropped or _place(record.placed_as) in wanted
 
         return list(filter(must_go, view.tables.values()))
 
     def unplaced(self, view: View, staying: Collection[str]) -> list[TableRecord]:
         """Tables with no place, except those whose name one of the `staying` replicas still has."""
-        held = {view.replicas[table_id].placed_as for table_id in staying}
+        held = {_place(view.replicas[table_id].placed_as) for table_id in staying}
         return [
             table
             for table in view.selected
             if not ((record := view.replicas.get(table.table_id)) and record.placed_as)
-            and self._names(table) not in held
+            and _place(self._names(table)) not in held
         ]
 
     def is_placed(self, view: View, table: TableRecord) -> bool:
@@ -63,7 +63,7 @@ class Placement:
             self.ledger.place(table.table_id, record.moving_to, None)
             record = self.replicator.store.replica(table.table_id)
         taken = [other.location for other in replicas.values()]
-        location = self.target.locate(table.schema_name, table.name, table.table_id, taken)
+        location = self.target.locate(*self._target_name(table), table.table_id, taken)
         if record and record.location not in ("", location):
             self._move(record, location)
         self.ledger.place(table.table_id, location, self._names(table))
@@ -76,4 +76,12 @@ class Placement:
             self.target.move(record.location, location)
 
     def _names(self, table: TableRecord) -> tuple[str, ...]:
-        return (self.replicator.config.target.url, table.schema_name, table.name)
+        own, given = (table.schema_name, table.name), self._target_name(table)
+        return (self.replicator.config.target.url, *own, *(given if given != own else ()))
+
+    def _target_name(self, table: TableRecord) -> tuple[str, str]:
+        return self.replicator.config.tables.target_name_of(table.schema_name, table.name)
+
+
+def _place(placed_as: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    return placed_as and (placed_as[0], *placed_as[-2:])

@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cdc_assets.machine.places import Place
 from cdc_assets.machine.stores import Stores, UsesStores
-from cdc_assets.model.config import TARGET_NAME, Config
+from cdc_assets.model.config import Config
 from cdc_assets.model.config_file import load_config
 from cdc_assets.model.config_values import OBJECT_STORES
+from cdc_assets.model.errors import CdcError, ConfigError
 from cdc_assets.model.plugins import plugin, scheme_of
 from cdc_assets.model.source import KeepsFiles, Source
-from cdc_assets.model.target import Replica, Target
+from cdc_assets.model.target import Replica, Target, Unversioned, Versioned
 from cdc_assets.replicator.registry import Registry
 from cdc_assets.replicator.signal_topic import Listener
 from cdc_assets.spark.engine import Engine
@@ -51,7 +52,7 @@ class Project:
     ) -> Iterator[Engine]:
         """Spark, started when first needed. Its output goes to a file unless `verbose`."""
         log = None if verbose else self.config.local / "spark.log"
-        places = [self.config.staging, *(r.target.url for r in self.config.replicators.values())]
+        places = [self.config.staging, *self.target_urls]
         urls = [str(place) for place in places if scheme_of(str(place)) in OBJECT_STORES]
         engine = Engine(self.config.spark, log, provide, urls, self.needs)
         try:
@@ -59,31 +60,70 @@ class Project:
         finally:
             engine.stop()
 
+    @property
+    def target_urls(self) -> list[str]:
+        return [t.url for each in self.config.replicators.values() for t in each.targets.values()]
+
     def needs(self) -> Needs:
         staging = self.config.staging
         places = {Place.at(staging, self.stores): f"the staging folder {staging}"}
         libraries, modules = set(Needs.libraries), {"cdc_assets.replicator.chunks"}
-        for replicator in self.config.replicators.values():
-            if scheme_of(target := replicator.target.url) in ("file", *OBJECT_STORES):
+        for target in self.target_urls:
+            if scheme_of(target) in ("file", *OBJECT_STORES):
                 places.setdefault(Place.at(target, self.stores), f"the target {target}")
+        for replicator in self.config.replicators.values():
             # A configuration that was loaded without its secrets may not know the source's kind.
             if not (url := replicator.source.url.get_secret_value()).endswith("://unused"):
                 source = plugin("source", scheme_of(url))
                 libraries.update(getattr(source, "worker_libraries", ()))
                 modules.add(source.__module__)
-        fence = any(scheme_of(r.target.url) == "s3" for r in self.config.replicators.values())
+        fence = "s3" in map(scheme_of, self.target_urls)
         return Needs(places, tuple(sorted(libraries)), tuple(sorted(modules)), fence)
 
 
 class Replicator:
-    def __init__(self, project: Project, name: str) -> None:
+    """A replicator as one of its targets sees it; from `Project`, as its main one does."""
+
+    def __init__(
+        self, project: Project, name: str, beside: "tuple[Replicator, str] | None" = None
+    ) -> None:
         self.project = project
         self.name = name
-        self.config = project.config.replicator(name)
-        self.store = Store(project.database, name)
+        config = project.config.replicator(name)
+        self.main: Replicator = beside[0] if beside else self
+        self.config = config.for_target(beside[1]) if beside else config
+        self.target_name = self.config.target_name
+        self.store = Store(project.database, name, self.target_name)
+
+    @cached_property
+    def each_target(self) -> "list[Replicator]":
+        """The main one first."""
+        if self.main is not self:
+            return self.main.each_target
+        others = (name for name in self.config.targets if name != self.target_name)
+        return [self, *(Replicator(self.project, self.name, (self, name)) for name in others)]
+
+    def with_versions(self, target: str | None) -> "Replicator":
+        """That target, or else the only one that keeps old versions. Raises if it keeps none."""
+        named = {each.target_name: each for each in self.each_target}
+        able = [name for name, each in named.items() if isinstance(each.target, Versioned)]
+        if (target and target not in named) or (not target and len(able) > 1):
+            message = f"no target named {target!r}" if target else "several targets"
+            remedy = f"Name one of: {', '.join(able or named)}."
+            raise ConfigError("unknown_target", f"{self.name} has {message}.", remedy)
+        if not able or (target and target not in able):
+            raise CdcError(
+                "no_versions",
+                f"The target {target or ', '.join(named)} of {self.name} keeps no old versions,"
+                " so it has no cut to read or to go back to.",
+                "Only Delta Lake does. To mend a replica, use `cdc-assets verify --repair`.",
+            )
+        return named[target or able[0]]
 
     @cached_property
     def source(self) -> Source:
+        if self.main is not self:
+            return self.main.source
         scheme = scheme_of(self.config.source.url.get_secret_value())
         source: Source = plugin("source", scheme)(self.config)
         if isinstance(source, KeepsFiles):
@@ -100,6 +140,8 @@ class Replicator:
         target: Target = plugin("target", scheme_of(self.config.target.url))(self.config.target)
         if isinstance(target, UsesStores):
             target.use_stores(self.project.stores)
+        if isinstance(target, Unversioned):
+            target.use_scratch(self._scratch)
         return target
 
     @cached_property
@@ -120,9 +162,22 @@ class Replicator:
         return Staging(self.project.config.staging, owner, self.project.stores)
 
     def writer(self, table_id: str) -> str:
-        return f"cdc-assets/{self.incarnation}/{TARGET_NAME}/{table_id}"
+        return f"cdc-assets/{self.incarnation}/{self.target_name}/{table_id}"
 
     def replica(self, record: ReplicaRecord, schema_version: int | None = None) -> Replica:
         """The replica in that version of its schema; by default, in the one it has."""
         schema = self.store.schema(record.table_id, schema_version or record.schema_version)
-        return Replica(record.location, self.writer(record.table_id), schema)
+        names = record.placed_as or ("", "", "")
+        writer = self.writer(record.table_id)
+        return Replica(record.location, writer, schema.stored, (names[1], names[2]))
+
+    @cached_property
+    def secret(self) -> bytes:
+        """What hashes are keyed by. With no `mask_key` they are only ever `_row_key`."""
+        key = self.config.mask_key
+        return (key.get_secret_value() if key else self.incarnation).encode()
+
+    def _scratch(self) -> "AbstractContextManager[Staging]":
+        from cdc_assets.replicator.scratch import scratch
+
+        return scratch(self)

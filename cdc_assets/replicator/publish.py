@@ -7,13 +7,14 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.target import Diff, Step
+from cdc_assets.model.target import Diff, Step, Unversioned
 from cdc_assets.replicator.apply import stored_alike
 from cdc_assets.replicator.copied import copied_rows, point_of
 from cdc_assets.replicator.direct import Changes, is_direct, unless_unsuited
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged, no_rows
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Audit, Prepared, Steps
+from cdc_assets.replicator.stored import stored_rows
 from cdc_assets.spark.engine import Engine
 from cdc_assets.spark.failures import full_text
 from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, TableRecord
@@ -68,7 +69,7 @@ def publish(
             return True
         step = replace(step, number=audit.next_number)
     size = staged.size + sum(chunk.size for chunk in chunks)
-    with engine.borrow("copy", large=size > LARGE_BYTES) as spark:
+    with engine.borrow("copy", steps.store.target, large=size > LARGE_BYTES) as spark:
         wanted = copied_rows(spark, copy, chunks, staged, schema)
         mend(steps, spark, audit, wanted, step, rescued=rescued, copy_id=copy.id)
     return True
@@ -79,7 +80,7 @@ def start_empty(steps: Steps, engine: Engine, table: TableRecord) -> None:
     audit, version, start = steps.audit(table.table_id), table.schema_version, table.last_doubt
     if audit.record.version is None:
         schema = steps.store.schema(table.table_id, version)
-        with engine.borrow("copy") as spark:
+        with engine.borrow("copy", steps.store.target) as spark:
             step = Step(audit.next_number, "copy", start, start, version)
             mend(steps, spark, audit, no_rows(spark, schema), step)
 
@@ -96,14 +97,13 @@ def mend(
 ) -> None:
     """Make the replica hold just the `wanted` rows, writing only the differences if it can."""
     table_id = audit.record.table_id
-    schema = steps.store.schema(table_id, step.schema_version)
-    is_alike = _newest(steps, spark, audit.record, step) is not None
-    if is_alike and audit.open_steps and step.kind == "copy":
+    schema = steps.store.schema(table_id, step.schema_version).stored
+    if audit.open_steps and step.kind == "copy" and _newest(steps, spark, audit.record, step):
         audit = _fence(steps, spark, audit, step)
         step = replace(step, number=audit.next_number)
     record, diff = audit.record, Diff(wanted, "overwrite")
     # Differences are right only against a version that no open step may yet follow.
-    if is_alike and not audit.open_steps and (newest := _newest(steps, spark, record, step)):
+    if not audit.open_steps and (newest := _newest(steps, spark, record, step)):
         version, held = newest
         try:
             record, diff = replace(record, version=version), reconcile(wanted, held, schema)
@@ -112,7 +112,7 @@ def mend(
             if "FAILED_READ_FILE" not in full_text(error):
                 raise
     steps.ledger.begin_step(table_id, step, rescued, copy_id)
-    steps.commit(Prepared(record, step, diff))
+    steps.publish(spark, Prepared(record, step, diff))
 
 
 def _newest(
@@ -128,8 +128,10 @@ def _newest(
     if (written := target.inspect(replica.location, replica.writer, None)) is None:
         return None
     try:
-        held = target.read(spark, replica, written.version)
+        held = stored_rows(steps.replicator, spark, replica, written.version)
     except InDoubtError:
+        return None
+    if isinstance(target, Unversioned) and not target.is_mendable(replica, held):
         return None
     expected = no_rows(spark, replica.schema)
     return (written.version, held) if dict(held.dtypes) == dict(expected.dtypes) else None
@@ -142,7 +144,7 @@ def _fence(steps: Steps, spark: SparkSession, audit: Audit, coming: Step) -> Aud
     steps.ledger.doubt(record.table_id, record.doubt or "A write to it was cut short.")
     applied, version = record.latest_applied, coming.schema_version
     step = Step(coming.number, "reshape", applied, applied, version)
-    schema = steps.store.schema(record.table_id, version)
+    schema = steps.store.schema(record.table_id, version).stored
     steps.ledger.begin_step(record.table_id, step, 0, None)
     steps.commit(Prepared(record, step, Diff(no_rows(spark, schema), "append")))
     return steps.audit(record.table_id)

@@ -41,7 +41,7 @@ class Registry:
         if self._target is None or time.monotonic() < self._due_at:
             return
         tables = {
-            record.location: (names[1], names[2])
+            record.location: (names[-2], names[-1])
             for record in view.replicas.values()
             if (names := record.placed_as) and names[0] == self._url and record.version is not None
         }

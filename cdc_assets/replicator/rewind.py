@@ -19,6 +19,7 @@ from cdc_assets.model.target import Step
 from cdc_assets.replicator.cut_history import Origin, iso_time
 from cdc_assets.replicator.publish import mend
 from cdc_assets.replicator.rewind_plan import Return, cut_gone, plan_returns
+from cdc_assets.replicator.stored import stored_rows
 from cdc_assets.spark.failures import full_text
 from cdc_assets.state import tables as t
 from cdc_assets.state.records import Cut, CutEntry, ReplicaRecord, TableRecord, View
@@ -61,7 +62,7 @@ def _require_files(writer: "Writer", cut: Cut, way: Return) -> None:
     record = replace(writer.store.replica(way.table.table_id), location=way.location)
     if record.step == way.origin.number:
         return
-    with writer.engine.borrow("merge") as spark:
+    with writer.engine.borrow("merge", writer.store.target) as spark:
         try:
             # Not a count, which Delta answers from its log.
             rows = _rows_then(writer, spark, record, way.origin)
@@ -79,7 +80,7 @@ def _restore_names(writer: "Writer", tables: Sequence[TableRecord]) -> None:
     moving = [table for table in tables if not placement.is_placed(view, table)]
     wanted = {(table.schema_name, table.name) for table in moving}
     leaving = {table.table_id for table in moving} | {
-        id_ for id_, record in view.replicas.items() if (record.placed_as or ())[1:] in wanted
+        id_ for id_, record in view.replicas.items() if (record.placed_as or ())[1:3] in wanted
     }
     for table_id in sorted(leaving):
         if view.replicas[table_id].placed_as:
@@ -106,7 +107,7 @@ def _put_back(writer: "Writer", way: Return) -> int | None:
         through = origin.through
         step = Step(audit.next_number, "rewind", through, through, origin.schema_version)
         large = record.copied_rows + table.inserts > _LARGE_ROWS
-        with writer.engine.borrow("merge", large=large) as spark:
+        with writer.engine.borrow("merge", writer.store.target, large=large) as spark:
             rows = _rows_then(writer, spark, record, origin)
             # The replay counts those rescued values again.
             mend(writer.steps, spark, audit, rows, step, rescued=0 if copied else -rescued)
@@ -131,7 +132,7 @@ def _rows_then(
     writer: "Writer", spark: SparkSession, record: ReplicaRecord, origin: Origin
 ) -> DataFrame:
     replica = writer.replicator.replica(record, origin.schema_version)
-    return writer.replicator.target.read(spark, replica, origin.version)
+    return stored_rows(writer.replicator, spark, replica, origin.version)
 
 
 def _report(view: View, old: Cut, new: Cut) -> Json:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from cdc_assets.model.errors import CdcError, LeaseLostError, Problem
@@ -18,6 +19,7 @@ from cdc_assets.state.lease import Lease
 from cdc_assets.state.records import TableRecord, View
 
 if TYPE_CHECKING:
+    from cdc_assets.replicator.crew import Crew
     from cdc_assets.replicator.writer import Writer
 
 T = TypeVar("T")
@@ -72,7 +74,9 @@ class Run:
         self._patience = Patience.of(replicator.config, following=until.never)
         self._has_worked = False
         self._began = self._worked = time.monotonic()
-        self._writer: Writer | None = None
+        self._crew: Crew | None = None
+        self._over: set[str] = set()
+        """The targets that have done what `until` asks."""
         self._stopping = threading.Event()
         self._ended = threading.Event()
 
@@ -87,9 +91,9 @@ class Run:
     def stop(self) -> None:
         """Ask it to end after the round in hand. `Engine.cancel` cuts that round short."""
         self._stopping.set()
-        if self._writer:
-            self._writer.stopping.set()
-            self._writer.news.set()
+        if self._crew:
+            self._crew.stopping.set()
+            self._crew.wake()
 
     def _main(self) -> None:
         try:
@@ -140,52 +144,88 @@ class Run:
         return None
 
     def _write(self, lease: Lease) -> None:
+        from cdc_assets.replicator.crew import Crew
         from cdc_assets.replicator.until import stop_at
-        from cdc_assets.replicator.writer import Writer
 
-        writer = self._writer = self._bear(
-            partial(
-                Writer,
-                self.replicator,
-                self.engine,
-                lease,
-                persistent=self.until.never,
-                heal=self.heal,
-            )
-        )
+        until = self.until
+        hire = partial(Crew, self.replicator, self.engine, lease, persistent=until.never)
+        crew = self._crew = self._bear(partial(hire, heal=self.heal))
         self._began = self._worked = time.monotonic()
+        self._over.clear()
         try:
             # An errand alone is no reason to make a slot.
-            if not self.until.errand or self._bear(self.store.bookmark).offset:
-                self._bear(writer.start)
+            if not until.errand or self._bear(self.store.bookmark).offset:
+                self._bear(crew.start)
             self._has_worked = True
-            if self.until.position:
-                stop_at(writer, self.until.position)
-                return
-            while not self._stopping.is_set():
-                writer.news.clear()
-                # Both are read first, so that the round has seen all that they stand for.
-                sequence, error = writer.capture.caught_up_at, writer.capture.error
-                if error and error.problem.code == "state_store":
-                    # Capture has already waited for as long as we would.
-                    raise error
-                if lease.lost:
-                    self._bear(lease.check)
-                moved = self._bear(writer.round)
-                if moved or writer.copier.active:
-                    self._worked = time.monotonic()
-                elif error and not (self.until.errand or writer.desk.busy):
-                    raise error
-                if self._bear(partial(self._is_over, writer, sequence)):
-                    self._bear(writer.attempts.record_given_up)
-                    return
-                if not moved:
-                    writer.news.wait(1.0)
+            if until.position:
+                for writer in crew.writers:
+                    stop_at(writer, until.position)
+            elif len(crew.writers) == 1:
+                self._loop(*crew.writers)
+            else:
+                self._side_by_side(crew)
         finally:
-            writer.stop()
+            crew.stop()
+
+    def _side_by_side(self, crew: "Crew") -> None:
+        """The first loop to end, for whatever reason, ends the others."""
+        ends: SimpleQueue[Exception | None] = SimpleQueue()
+
+        def loop(writer: "Writer") -> None:
+            try:
+                self._loop(writer)
+            except Exception as error:
+                ends.put(error)
+            else:
+                ends.put(None)
+
+        threads = [
+            threading.Thread(None, loop, f"{self.store.name}-{w.store.target}", [w], daemon=True)
+            for w in crew.writers
+        ]
+        for thread in threads:
+            thread.start()
+        error = ends.get()
+        crew.stopping.set()
+        crew.wake()
+        for thread in threads:
+            # If it hangs on its target, the lease's epoch still keeps it from the state.
+            thread.join(_STOP_SECONDS)
+        if error:
+            raise error
+
+    def _loop(self, writer: "Writer") -> None:
+        lease, target = writer.lease, writer.store.target
+        while not (self._stopping.is_set() or writer.stopping.is_set()):
+            writer.news.clear()
+            # Both are read first, so that the round has seen all that they stand for.
+            sequence, error = writer.capture.caught_up_at, writer.capture.error
+            if error and error.problem.code == "state_store":
+                # Capture has already waited for as long as we would.
+                raise error
+            if lease.lost:
+                self._bear(lease.check)
+            moved = self._bear(writer.round)
+            if is_busy := moved or bool(writer.copier.active):
+                self._worked = time.monotonic()
+            fatal = None if is_busy or self.until.errand or writer.desk.busy else error
+            if fatal or self._bear(partial(self._is_over, writer, sequence)):
+                if not fatal:
+                    self._bear(writer.attempts.record_given_up)
+                self._over.add(target)
+                # A target that is done goes on with what comes, for as long as another is not.
+                if len(self._over) == len(writer.crew.writers):
+                    if fatal:
+                        raise fatal
+                    return
+            elif not self.until.caught_up:
+                self._over.discard(target)
+            if not moved:
+                writer.news.wait(1.0)
 
     def _has_served(self) -> bool:
-        return not errands(self.store, id=self.until.errand, finished_at=None)
+        stores = (each.store for each in self.replicator.each_target)
+        return not any(errands(store, id=self.until.errand, finished_at=None) for store in stores)
 
     def _is_over(self, writer: "Writer", sequence: int | None) -> bool:
         until, now = self.until, time.monotonic()
@@ -202,7 +242,7 @@ class Run:
             is_exhausted = writer.attempts.is_exhausted(table.table_id)
             return is_exhausted or writer.arrangement.is_left_alone(view, table)
 
-        view = self.store.view()
+        view = writer.store.view()
         if until.caught_up:
             return applied(view, writer.cut, sequence, given_up)
         quiet = now - max(self._worked, writer.capture.last_event_at)

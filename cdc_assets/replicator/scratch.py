@@ -1,4 +1,4 @@
-"""Where a `verify` keeps its chunks, and how upkeep tells a live one from one that was killed.
+"""Where a `verify` keeps its chunks or a target its loads, and how upkeep tells the dead ones.
 
 A verify holds no lease and may run on any machine, so it shows that it lives by renewing a file.
 """

@@ -17,6 +17,7 @@ class Standby:
     def __init__(self, replicator: Replicator) -> None:
         self.source = replicator.source
         self.store = replicator.store
+        self._stores = [each.store for each in replicator.each_target]
         self._goal: Offset | None = None
         self._goal_at = 0.0
         self._sequence: int | None = None
@@ -31,7 +32,8 @@ class Standby:
                     raise CdcError.of(error)
                 return False
             self._sequence = view.replicator.last_sequence
-        return applied(view, self.store.cut(), self._sequence, _has_failed)
+        sequence = self._sequence
+        return all(applied(s.view(), s.cut(), sequence, _has_failed) for s in self._stores)
 
     def _aim(self) -> Offset:
         if self._goal is None or time.monotonic() > self._goal_at + _GOAL_SECONDS:

@@ -1,15 +1,23 @@
 """Numbers the writes to a replica, and keeps the state store and the target in agreement."""
 
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from cdc_assets.model.crash_points import passing
 from cdc_assets.model.errors import CdcError
-from cdc_assets.model.target import Diff, Direct, Part, Replica, Step, Written
+from cdc_assets.model.target import Batching, Diff, Direct, Part, Point, Replica, Step, Written
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import ReplicaRecord
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from cdc_assets.replicator.together import Together
 
 DISTURBED = "Something else has changed or restored the replica."
 MISSING = "The replica is no longer in the target."
@@ -34,12 +42,26 @@ class Prepared:
     step: Step
     diff: Diff
 
+    @property
+    def from_scratch(self) -> bool:
+        return self.step.kind in ("copy", "rewind") and self.diff.method == "overwrite"
+
+    @property
+    def based(self) -> Diff:
+        return self.diff if self.from_scratch else replace(self.diff, base=self.record.version)
+
 
 class Steps:
     def __init__(self, replicator: Replicator, ledger: Ledger) -> None:
         self.replicator = replicator
         self.store = replicator.store
         self.ledger = ledger
+        self.together: Together | None = None
+        self._turn = threading.Lock()
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Where tables are written together, a round and a copy's last step exclude each other."""
+        return self._turn if self.together else nullcontext()
 
     def audit(self, table_id: str) -> Audit:
         """Finish a step that landed just before a crash, and notice what others have done."""
@@ -55,7 +77,8 @@ class Steps:
             )
         landed = written.step if written and written.step else 0
         if written and any(step.number == landed for step in open_steps):
-            self.ledger.finish_step(table_id, landed, written.version, _doubt(record, written))
+            doubt = _doubt(record, written)
+            self.ledger.finish_step(table_id, landed, written.version, doubt, written.rescued)
         elif record.version is not None and record.doubt is None:
             if written is None:
                 self.ledger.doubt(table_id, MISSING)
@@ -68,19 +91,35 @@ class Steps:
         return Audit(self.store.replica(table_id), still_open, max(numbers) + 1)
 
     def commit(self, prepared: Prepared) -> None:
-        record, step, diff = prepared.record, prepared.step, prepared.diff
-        from_scratch = step.kind in ("copy", "rewind") and diff.method == "overwrite"
-        write = self.replicator.target.write
-        self._commit(record, step, lambda replica: write(replica, diff, step), from_scratch)
+        write = partial(self.replicator.target.write, diff=prepared.based, step=prepared.step)
+        self.commit_by(prepared.record, prepared.step, write, prepared.from_scratch)
+
+    def publish(self, spark: "SparkSession", prepared: Prepared) -> None:
+        """As `commit`, for a step that is no part of a round."""
+        self.together.publish(spark, prepared) if self.together else self.commit(prepared)
+
+    def commit_all(self, prepared: Sequence[Prepared], point: Point) -> list[Exception | None]:
+        """In one commit. Returns what kept each from it."""
+        target, replica = self.replicator.target, self.replicator.replica
+        assert isinstance(target, Batching)
+        writes = [(replica(p.record, p.step.schema_version), p.based, p.step) for p in prepared]
+        self.ledger.lease.check()
+        passing("before_write")
+        outcomes = target.write_all(writes, point)
+        passing("after_write")
+        for each, outcome in zip(prepared, outcomes, strict=True):
+            if isinstance(outcome, int):
+                self._finish(each.record, each.step, outcome, each.from_scratch)
+        return [None if isinstance(outcome, int) else outcome for outcome in outcomes]
 
     def commit_parts(self, record: ReplicaRecord, step: Step, parts: Iterable[Part]) -> None:
         """If that is unsuited, the step stays open."""
         target = self.replicator.target
         assert isinstance(target, Direct)
         write = partial(target.write_parts, parts=parts, step=step)
-        self._commit(record, step, write, from_scratch=step.kind == "copy")
+        self.commit_by(record, step, write, from_scratch=step.kind == "copy")
 
-    def _commit(
+    def commit_by(
         self, record: ReplicaRecord, step: Step, write: Callable[[Replica], int], from_scratch: bool
     ) -> None:
         replica = self.replicator.replica(record, step.schema_version)
@@ -89,11 +128,15 @@ class Steps:
         passing("before_write")
         version = write(replica)
         passing("after_write")
+        self._finish(record, step, version, from_scratch)
+
+    def _finish(self, record: ReplicaRecord, step: Step, version: int, from_scratch: bool) -> None:
         if from_scratch:
             record = replace(record, version=None)
         written = self._inspect(record)
         doubt = _doubt(record, written) if written else None
-        self.ledger.finish_step(record.table_id, step.number, version, doubt)
+        rescued = written.rescued if written else 0
+        self.ledger.finish_step(record.table_id, step.number, version, doubt, rescued)
         if doubt == INCOMPLETE:
             raise CdcError(
                 "files_missing",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pyspark.sql import SparkSession
 
 from cdc_assets.model.errors import stopped
-from cdc_assets.model.target import Diff, Step
+from cdc_assets.model.target import Diff, Step, Versioned
 from cdc_assets.replicator.frames import no_rows
 from cdc_assets.replicator.steps import Prepared
 from cdc_assets.state.records import ReplicaRecord
@@ -27,9 +27,10 @@ class BusyError(Exception):
 
 def tend(writer: "Writer", table_id: str, oldest: int, horizon: float) -> list[str]:
     """Versions from `oldest` on stay readable. Returns what was done."""
-    if not _may_write(writer, table_id):
+    target = writer.replicator.target
+    if not (isinstance(target, Versioned) and _may_write(writer, table_id)):
         return []
-    record, target = writer.store.replica(table_id), writer.replicator.target
+    record = writer.store.replica(table_id)
     notes = tended(writer.store, table_id)
     notes = replace(notes, replaced=tuple(each for each in notes.replaced if each[1] > horizon))
     oldest = min([oldest, *(version for version, _ in notes.replaced)])
@@ -46,7 +47,7 @@ def tend(writer: "Writer", table_id: str, oldest: int, horizon: float) -> list[s
         replica = writer.replicator.replica(record)
         # After a crash, the step that is open may be our own.
         is_quiet = audit.open_steps in ([], [_empty_step(record)])
-        with writer.engine.borrow("merge") as spark:
+        with writer.engine.borrow("merge", writer.store.target) as spark:
             if is_quiet and notes.compacted_step != record.step:
                 writer.lease.check()
                 target.compact(spark, replica)
@@ -104,7 +105,7 @@ def _seal(writer: "Writer", spark: SparkSession, record: ReplicaRecord, notes: T
         note(writer.lease, table_id, notes)
         return notes
     step = _empty_step(record)
-    nothing = no_rows(spark, writer.store.schema(table_id, record.schema_version))
+    nothing = no_rows(spark, writer.replicator.replica(record).schema)
     if not writer.store.open_steps(table_id):
         writer.ledger.begin_step(table_id, step, 0, None)
     steps.commit(Prepared(record, step, Diff(nothing, "append")))

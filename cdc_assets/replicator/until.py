@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def stop_at(writer: "Writer", position: str) -> None:
     replicator, store = writer.replicator, writer.store
     goal = replicator.source.goal_at(position)
-    writer.await_backlog()
+    writer.crew.await_backlog()
     if store.view().replicator.paused:
         raise CdcError(
             "paused", f"{store.name} is paused.", f"Run `cdc-assets resume {store.name}` first."

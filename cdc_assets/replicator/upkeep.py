@@ -49,16 +49,21 @@ class _Upkeep:
         self.now = time.time()
 
     def run(self) -> Json:
-        horizon = self._horizon()
-        needs = needs_of(self.replicator, self.writer.copier.active, horizon)
-        tables = needs.view.tables.values()
-        self._prune_shared(needs, horizon)
         oldest: dict[str, int | None] = {}
-        for table in tables:
-            with self._alone(table.full_name):
-                oldest[table.table_id] = self._prune(needs, table)
-                if self._is_expired(needs, table, horizon):
-                    self._remove(table)
+        with self.writer.crew.pruning:
+            horizon = self._horizon()
+            needs = needs_of(self.replicator, self.writer.copier.active, horizon)
+            others = [
+                needs_of(writer.replicator, writer.copier.active, horizon)
+                for writer in self.writer.crew.writers
+                if writer is not self.writer
+            ]
+            self._prune_shared(needs, others, horizon)
+            for table in needs.view.tables.values():
+                with self._alone(table.full_name):
+                    oldest[table.table_id] = self._prune(needs, others, table)
+                    if self._is_expired(needs, table, horizon):
+                        self._remove(table, others)
         # Before Spark's work, which needs room on the disk and may take long.
         with self._alone("staging"):
             files, size = remove_orphans(self.replicator, self.writer.lease)
@@ -77,32 +82,37 @@ class _Upkeep:
 
     def _horizon(self) -> float:
         """`retention` before now, or before a verify or a rewind that has yet to end."""
-        begun = [errand.asked_at for errand in errands(self.store, kind="rewind", finished_at=None)]
+        begun = [
+            errand.asked_at
+            for each in self.replicator.each_target
+            for errand in errands(each.store, kind="rewind", finished_at=None)
+        ]
         with self._alone("staging"):
             self.counts["staged_files_removed"], verifies = sweep_scratch(self.replicator)
             begun += verifies
         return min([self.now, *begun]) - self.replicator.config.retention
 
-    def _prune_shared(self, needs: Needs, horizon: float) -> None:
+    def _prune_shared(self, needs: Needs, others: list[Needs], horizon: float) -> None:
         self.pruner.errands(min(horizon, self.now - _ERRAND_SECONDS))
         if needs.cuts:
             self.pruner.cuts(needs.cuts.number)
-            self.pruner.batches(needs.cuts.sequence, min(horizon, self.now - _BATCH_SECONDS))
+        first = min(each.cuts.sequence if each.cuts else 0 for each in (needs, *others))
+        self.pruner.batches(first, min(horizon, self.now - _BATCH_SECONDS))
 
-    def _prune(self, needs: Needs, table: TableRecord) -> int | None:
+    def _prune(self, needs: Needs, others: list[Needs], table: TableRecord) -> int | None:
         """Returns the oldest version of its replica that is still needed."""
         table_id, pruner = table.table_id, self.pruner
         need, record = needs.tables[table_id], needs.view.replicas.get(table_id)
         if needs.cuts:
             pruner.cut_entries(table_id, needs.cuts.number)
-        pruner.events(table, need.after)
+        pruner.events(table, min(each.tables[table_id].after for each in (needs, *others)))
         pruner.delays(table_id, self.now - self.replicator.config.slo.window)
         oldest = None
         if record and record.version is not None:
             wanted = (record.version, need.version, oldest_in_cuts(self.store, table_id))
             oldest = min(version for version in wanted if version is not None)
             pruner.steps(table_id, oldest)
-        if table_id not in needs.copying:
+        if not any(table_id in each.copying for each in (needs, *others)):
             pruner.schemas(table_id, table.schema_version)
         return oldest
 
@@ -122,7 +132,7 @@ class _Upkeep:
             and oldest_in_cuts(self.store, table_id) is None
         )
 
-    def _remove(self, table: TableRecord) -> None:
+    def _remove(self, table: TableRecord, others: list[Needs]) -> None:
         table_id, target = table.table_id, self.replicator.target
         with locked(self.writer, table_id):
             view = self.store.view()
@@ -132,7 +142,8 @@ class _Upkeep:
                 self.writer.lease.check()
                 target.drop(record.location)
                 self.counts["replicas_removed"] += 1
-            self.pruner.forget(table_id)
+            is_last = not any(table_id in each.view.replicas for each in others)
+            self.pruner.forget(table_id, wholly=is_last)
 
     @contextmanager
     def _alone(self, subject: str) -> Iterator[None]:

@@ -1,62 +1,50 @@
-"""The lease holder's work: capture, and round after round of copies, merges and cuts."""
+"""One target's share of the lease holder's work: round after round of copies, merges and cuts."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import TYPE_CHECKING
 
 from cdc_assets.model.crash_points import passing
-from cdc_assets.model.errors import CdcError, stopped
+from cdc_assets.model.target import UNREACHABLE, Batching
 from cdc_assets.replicator.apply import apply_directly, prepare
 from cdc_assets.replicator.arrangement import Arrangement
-from cdc_assets.replicator.assess import obstacles
 from cdc_assets.replicator.attempts import Attempts
-from cdc_assets.replicator.capture import Capture
 from cdc_assets.replicator.copier import Copier
 from cdc_assets.replicator.desk import Desk
 from cdc_assets.replicator.direct import is_direct
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
-from cdc_assets.replicator.holds import lapsed
 from cdc_assets.replicator.placement import Placement
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.retries import Patience
 from cdc_assets.replicator.steps import Steps
-from cdc_assets.spark.engine import Engine
-from cdc_assets.state.batch_commit import fail_source
-from cdc_assets.state.lease import Lease
+from cdc_assets.replicator.together import Together
 from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import CutEntry, TableRecord, View
+
+if TYPE_CHECKING:
+    from cdc_assets.replicator.crew import Crew
 
 _MERGE_THREADS = 8
 
 
 class Writer:
-    def __init__(
-        self,
-        replicator: Replicator,
-        engine: Engine,
-        lease: Lease,
-        *,
-        persistent: bool,
-        heal: bool = True,
-    ) -> None:
-        """`persistent` is for a run that follows the log. For `heal`, see Arrangement."""
+    def __init__(self, crew: "Crew", replicator: Replicator, *, heal: bool) -> None:
+        self.crew = crew
         self.replicator = replicator
         self.store = replicator.store
-        self.engine = engine
-        self.lease = lease
-        self.patience = Patience.of(replicator.config, following=persistent)
+        self.engine = engine = crew.engine
+        self.lease = lease = crew.lease.on(self.store)
+        self.patience, self.stopping, self.capture = crew.patience, crew.stopping, crew.capture
         self.news = threading.Event()
-        self.stopping = threading.Event()
         self.ledger = Ledger(lease)
         self.steps = Steps(replicator, self.ledger)
         self.attempts = Attempts(self.ledger, self.patience, self.stopping)
         self.placement = Placement(replicator, self.ledger)
-        self.capture = Capture(
-            replicator, lease, self.patience, on_rows=self._warm, on_progress=self.news.set
-        )
         self.copier = Copier(self.steps, engine, self.capture, self.attempts, self.news.set)
         self.arrangement = Arrangement(self.copier, self.placement, self.attempts, heal)
         self.desk = Desk(self)
+        self.together = Together(self) if isinstance(replicator.target, Batching) else None
+        self.steps.together = self.together
         self.cut = self.store.cut()
         self._is_direct = is_direct(replicator, engine)
         self._is_sure = True
@@ -65,38 +53,13 @@ class Writer:
         """The sequence number that the last round reached, if it made no cut there."""
         self._paused = self.store.view().replicator.paused
 
-    def start(self) -> None:
-        try:
-            # A slot holds the source's log, so none is made for a replicator that cannot run.
-            if self.store.bookmark().offset is None:
-                for problem in obstacles(self.replicator, self.engine):
-                    raise CdcError.of(problem)
-            self.replicator.staging.prepare()
-        except CdcError as error:
-            fail_source(self.lease, error.problem)
-            raise
-        if holds := lapsed(self.replicator.config, self.store.view()):
-            self.store.approve(holds)
-        self.copier.sweep()
-        self.capture.start()
-
-    def stop(self) -> None:
-        self.stopping.set()
-        self.copier.stop()
-        self.capture.stop()
-        self.desk.stop()
+    @property
+    def will_need_spark(self) -> bool:
+        return not (self._paused or self._is_direct)
 
     def await_news(self) -> None:
         self.news.wait(0.5)
         self.news.clear()
-
-    def await_backlog(self) -> int:
-        """Wait until the log is staged as it stood at the start. Returns that sequence number."""
-        while (sequence := self.capture.caught_up_at) is None:
-            if self.capture.error or self.stopping.is_set():
-                raise self.capture.error or stopped()
-            self.await_news()
-        return sequence
 
     def round(self) -> bool:
         """Apply what is staged, up to the limits of a batch. Returns whether that moved on."""
@@ -113,12 +76,17 @@ class Writer:
         if self.cut is not cut:
             # It was rewound.
             self._uncut = 0
-        view = self.arrange()
+        with self.steps.turn():
+            return self._advance(self.arrange())
+
+    def _advance(self, view: View) -> bool:
         if view.replicator.paused:
             return False
         limits, last = self.replicator.config.batch, view.replicator.last_sequence
         after = max(self._uncut, self.cut.sequence if self.cut else 0)
-        through = self.store.frontier(after, last, limits.max_changes, limits.max_bytes)
+        # Where a copy has taken the others along, none may stop short of it.
+        floor = max((r.latest_applied for r in view.replicas.values() if self.together), default=0)
+        through = self.store.frontier(max(after, floor), last, limits.max_changes, limits.max_bytes)
         # A table that is being compacted or published soon rejoins. Until then, its readers are
         # better served by the last cut than by one that lacks it.
         if not self.merge(view, self.behind(view, through), through) or self._is_ahead(through):
@@ -143,11 +111,18 @@ class Writer:
             return view.is_behind(table) and (table.table_id in active or not copy_failed)
 
         active = set(self.copier.active)
-        return list(filter(can_merge, self.arrangement.workable(view)))
+        due = list(filter(can_merge, self.arrangement.workable(view)))
+        if due and self.together:
+            # After an outage they must come back at once, whatever their back-offs.
+            return list(filter(can_merge, self.arrangement.workable(view, despite=UNREACHABLE)))
+        return due
 
     def merge(self, view: View, tables: list[TableRecord], through: int) -> bool:
         """Side by side. Returns whether none was passed over because another thread has it."""
         if not tables:
+            return True
+        if self.together:
+            self.together.merge(view, tables, through)
             return True
 
         def attempt(table: TableRecord) -> bool:
@@ -163,7 +138,7 @@ class Writer:
         view = self.store.view()
         self.replicator.registry.follow(view, self.engine)
         entries = {
-            table.table_id: CutEntry(table.full_name, self._version_at(view, table, through))
+            table.table_id: CutEntry(table.full_name, self.version_at(view, table, through))
             for table in view.selected
         }
         if not through or (
@@ -188,14 +163,15 @@ class Writer:
         staged = Staged.between(self.replicator, table.table_id, record.latest_applied, through)
         if staged or record.schema_version != table.schema_version:
             if not (self._is_direct and apply_directly(self.steps, table, through, self.stopping)):
-                with self.engine.borrow("merge", large=staged.size > LARGE_BYTES) as spark:
+                large = staged.size > LARGE_BYTES
+                with self.engine.borrow("merge", self.store.target, large=large) as spark:
                     if prepared := prepare(self.steps, spark, table, through):
                         self.steps.commit(prepared)
             if not view.wants_copy(table):
                 self.attempts.succeeded(table.table_id)
             passing("after_merge")
 
-    def _version_at(self, view: View, table: TableRecord, through: int) -> int | None:
+    def version_at(self, view: View, table: TableRecord, through: int) -> int | None:
         """The replica's version, if that is the table as it stood at `through`."""
         if not table.flowing or view.needs_copy(table) or not self.placement.is_placed(view, table):
             return None
@@ -210,7 +186,3 @@ class Writer:
         ):
             return None
         return record.version
-
-    def _warm(self) -> None:
-        if not (self._paused or self._is_direct):
-            self.engine.warm()

@@ -62,7 +62,7 @@ class Engine:
         self._urls, self.needs = urls, needs
         self.direct = provide is None and allows_direct(config)
         """Whether this process does the simple work itself, so that Spark may never start."""
-        self._lanes = {lane: threading.Semaphore(width) for lane, width in _LANE_WIDTHS.items()}
+        self._lanes = dict[tuple[Lane, str], threading.Semaphore]()
         self._lock = threading.Lock()
         self._start: Future[_Running] | None = None
         self._ending = threading.Event()
@@ -96,9 +96,14 @@ class Engine:
         return (local_cores(self._config) if self.direct else None) or self._running().cores
 
     @contextmanager
-    def borrow(self, lane: Lane, *, large: bool = False) -> Iterator["SparkSession"]:
-        """A session for this thread alone, since a write's step number is a session's setting."""
-        with self._lanes[lane]:
+    def borrow(
+        self, lane: Lane, target: str = "", *, large: bool = False
+    ) -> Iterator["SparkSession"]:
+        """A session for this thread alone, since a write's step number is a session's setting.
+
+        Each target has its own lanes, so that one which hangs keeps no other waiting.
+        """
+        with self._lanes.setdefault((lane, target), threading.Semaphore(_LANE_WIDTHS[lane])):
             running = self._running()
             spark = self._idle(running) or running.link.new_session()
             self._size(spark, running.cores, large=large)

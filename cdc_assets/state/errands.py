@@ -12,9 +12,9 @@ from cdc_assets.state.records import Errand
 from cdc_assets.state.store import Store
 
 
-def ask(store: Store, kind: str, arguments: Json = None) -> str:
-    """Returns the errand's id."""
-    id_ = uuid.uuid4().hex
+def ask(store: Store, kind: str, arguments: Json = None, id_: str | None = None) -> str:
+    """Returns the errand's id, which the same errand for another target may share."""
+    id_ = id_ or uuid.uuid4().hex
     with store.database.write() as connection:
         Transaction(store, connection).insert(
             t.errands, id=id_, kind=kind, arguments=arguments, asked_at=time.time()

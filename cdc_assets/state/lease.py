@@ -1,5 +1,6 @@
 """The lease that makes one process a replicator's only writer."""
 
+import copy
 import os
 import socket
 import threading
@@ -55,7 +56,7 @@ class Lease:
     def __init__(self, store: Store, epoch: int) -> None:
         self.store = store
         self.epoch = epoch
-        self.lost = False
+        self._lost = threading.Event()
         self._released = threading.Event()
         threading.Thread(target=self._renew, name=f"{store.name}-lease", daemon=True).start()
 
@@ -78,6 +79,16 @@ class Lease:
             )
         return cls(store, holder.epoch + 1)
 
+    @property
+    def lost(self) -> bool:
+        return self._lost.is_set()
+
+    def on(self, store: Store) -> "Lease":
+        """The same lease, for writing the rows of another of the replicator's targets."""
+        same = copy.copy(self)
+        same.store = store
+        return same
+
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
         """The only way to write what the lease guards: it commits only under our epoch."""
@@ -85,7 +96,7 @@ class Lease:
             transaction = Transaction(self.store, connection)
             expires_at = clock.now() + LEASE_SECONDS
             if not transaction.update(t.leases, {"epoch": self.epoch}, expires_at=expires_at):
-                self.lost = True
+                self._lost.set()
                 raise LeaseLostError(
                     "lease_lost",
                     f"Another process has taken over {self.store.name}.",

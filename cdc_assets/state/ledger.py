@@ -42,8 +42,10 @@ class Ledger:
             extra = {"rescued": rescued, "copy_id": copy_id, "began_at": time.time()}
             transaction.insert(t.steps, table_id=table_id, **asdict(step), **extra)
 
-    def finish_step(self, table_id: str, number: int, version: int, doubt: str | None) -> None:
-        """A copy answers the doubts before it. `doubt` is one that arose during the step."""
+    def finish_step(
+        self, table_id: str, number: int, version: int, doubt: str | None, rescued: int = 0
+    ) -> None:
+        """A copy answers the doubts before it. `doubt` and `rescued` arose during the step."""
         key = {"table_id": table_id, "number": number}
         with self.lease.transaction() as transaction:
             query = t.steps.select().where(*self.store.ours(t.steps, **key))
@@ -56,7 +58,7 @@ class Ledger:
                 "schema_version": step.schema_version,
                 "version": version,
                 "error": None,
-                "rescued": t.replicas.c.rescued + step.rescued,
+                "rescued": t.replicas.c.rescued + step.rescued + rescued,
             }
             if step.kind == "copy":
                 rows = select(func.sum(t.chunks.c.rows)).where(
@@ -68,13 +70,10 @@ class Ledger:
                     "copied_rows": int(transaction.connection.scalar(rows) or 0),
                     "copied_after": step.after,
                     "doubt": None,
-                    "rescued": step.rescued,
+                    "rescued": step.rescued + rescued,
                 }
                 _forget_copy(transaction, step.copy_id)
-                answered = t.holds.delete().where(
-                    *self.store.ours(t.holds, table_id=table_id), t.holds.c.sequence <= step.through
-                )
-                transaction.connection.execute(answered)
+                _answer_holds(transaction, table_id, step.through)
             if doubt:
                 values["doubt"] = doubt
             transaction.update(t.steps, key, version=version)
@@ -128,6 +127,22 @@ def _record_delay(transaction: Transaction, table_id: str, through: int) -> None
     rewound_at = connection.scalar(select(func.max(t.steps.c.began_at)).where(*rewinds))
     transaction.delete(t.delays, table_id=table_id, until=now)
     transaction.insert(t.delays, table_id=table_id, since=max(since, rewound_at or 0), until=now)
+
+
+def _answer_holds(transaction: Transaction, table_id: str, through: int) -> None:
+    """They were from before the replica. One in another target may still need them."""
+    store, replicas = transaction.store, t.replicas.c
+    elsewhere = select(replicas.table_id).where(
+        replicas.replicator == store.name,
+        replicas.target != store.target,
+        replicas.version.is_not(None),
+    )
+    answered = t.holds.delete().where(
+        *store.ours(t.holds, table_id=table_id),
+        t.holds.c.sequence <= through,
+        t.holds.c.table_id.not_in(elsewhere),
+    )
+    transaction.connection.execute(answered)
 
 
 def _forget_copy(transaction: Transaction, copy_id: str) -> None:

@@ -71,7 +71,18 @@ class Pruner:
     def schemas(self, table_id: str, in_use: int) -> None:
         """Those before `in_use` that no staged file, step or copy has."""
         users = (t.staged_files, t.steps, t.copies, t.replicas)
-        used = [self._value(user, table_id, func.min(user.c.schema_version)) for user in users]
+        with self.store.database.read() as connection:
+            # In any of the targets.
+            used = [
+                connection.scalar(
+                    select(func.min(user.c.schema_version)).where(
+                        user.c.replicator == self.store.name,
+                        user.c.table_id == table_id,
+                        user.c.schema_version > 0,
+                    )
+                )
+                for user in users
+            ]
         first, schemas = min(filter(None, (in_use, *used))), t.schemas.c
         self._delete(schemas.version, schemas.table_id == table_id, schemas.version < first)
 
@@ -83,17 +94,20 @@ class Pruner:
         errands = t.errands.c
         self._delete(errands.id, errands.finished_at < before)
 
-    def forget(self, table_id: str) -> None:
-        """Every trace of a dropped table. Its own row goes last, so that this can be repeated."""
+    def forget(self, table_id: str, *, wholly: bool) -> None:
+        """A dropped table's rows: this target's, and if `wholly` those that all targets share.
+
+        Its own row goes last, so that this can be repeated.
+        """
         long = (t.steps.c.number, t.cut_entries.c.cut, t.delays.c.until)
-        for column in (*long, t.staged_files.c.last_sequence):
+        for column in (*long, t.staged_files.c.last_sequence) if wholly else long:
             self._delete(column, column.table.c.table_id == table_id)
         with self.lease.transaction() as transaction:
             copies = select(t.copies.c.id).where(*self.store.ours(t.copies, table_id=table_id))
             for copy_id in transaction.connection.scalars(copies).all():
                 transaction.delete(t.chunks, copy_id=copy_id)
             for table in t.metadata.sorted_tables:
-                if "table_id" in table.c:
+                if "table_id" in table.c and (wholly or "target" in table.c):
                     transaction.delete(table, table_id=table_id)
 
     def _delete(self, key: Column[Any], *conditions: ColumnElement[bool]) -> None:

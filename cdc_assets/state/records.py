@@ -65,7 +65,10 @@ class ReplicaRecord:
     table_id: str
     location: str
     placed_as: tuple[str, ...] | None = None
-    """The target URL and names that `location` was chosen for; None once it is set aside."""
+    """The target URL and names that `location` was chosen for; None once it is set aside.
+
+    The source's schema and name come first, and then the target's if they are others.
+    """
     moving_to: str | None = None
     step: int = 0
     latest_applied: int = 0
@@ -134,7 +137,7 @@ class View:
                 return exists or hold.kind == "new_table"
             # It cannot have its place while a replica whose rename is held still has that name.
             other = self.replicas.get(hold.table_id)
-            names = other.placed_as[1:] if other and other.placed_as else None
+            names = other.placed_as[1:3] if other and other.placed_as else None
             return names == (table.schema_name, table.name)
 
         return list(filter(concerns, self.holds))

@@ -34,16 +34,18 @@ from cdc_assets.state.remembered import Remembered
 
 
 class Store:
-    def __init__(self, database: Database, name: str) -> None:
+    def __init__(self, database: Database, name: str, target: str = TARGET_NAME) -> None:
+        """Of the rows that belong to a target, it sees only those of `target`."""
         self.database = database
         self.name = name
+        self.target = target
         self._schemas: dict[tuple[str, int], Schema] = {}
         self._tables = Remembered(TableRecord, self.rows(t.source_tables))
         self._replicas = Remembered(ReplicaRecord, self.rows(t.replicas))
 
     def scope(self, table: Table) -> dict[str, str]:
         """The key columns that make a row of `table` ours."""
-        return {"replicator": self.name} | ({"target": TARGET_NAME} if "target" in table.c else {})
+        return {"replicator": self.name} | ({"target": self.target} if "target" in table.c else {})
 
     def ours(self, table: Table, **values: Any) -> list[ColumnElement[bool]]:
         return [table.c[name] == value for name, value in (self.scope(table) | values).items()]
@@ -122,6 +124,11 @@ class Store:
                         break
         return None
 
+    def step(self, table_id: str, number: int) -> Step | None:
+        with self.database.read() as connection:
+            query = self.rows(t.steps, table_id=table_id, number=number)
+            return next(iter(fetch(connection, Step, query)), None)
+
     def replica(self, table_id: str) -> ReplicaRecord:
         with self.database.read() as connection:
             [record] = fetch(connection, ReplicaRecord, self.rows(t.replicas, table_id=table_id))
@@ -173,10 +180,13 @@ class Store:
         return frontier
 
     def batch_offset(self, last_sequence: int) -> Offset | None:
-        """Where in the log the batch ends that ends at that number, if it is still kept."""
+        return end[0] if (end := self.batch_end(last_sequence)) else None
+
+    def batch_end(self, last_sequence: int) -> tuple[Offset, float] | None:
+        """The source's position and time at the batch that ends at that number, if it is kept."""
         with self.database.read() as connection:
             batch = connection.execute(self.rows(t.batches, last_sequence=last_sequence)).first()
-        return batch.source_offset if batch else None
+        return (batch.source_offset, batch.source_time) if batch else None
 
     def backlog(self, table_id: str, after: int) -> tuple[int, float | None]:
         """How many changes of the table lie past `after`, and the time of its oldest event."""
@@ -201,6 +211,14 @@ class Store:
             events.kind != "rename",
         )
         return min(filter(None, map(connection.scalar, (rows, others))), default=None)
+
+    def bytes_between(self, after: int, through: int) -> int:
+        batches = t.batches.c
+        query = select(func.sum(batches.size)).where(
+            *self.ours(t.batches), batches.last_sequence.between(after + 1, through)
+        )
+        with self.database.read() as connection:
+            return int(connection.scalar(query) or 0)
 
     def changes_since(self, moment: float) -> int:
         query = select(func.sum(t.batches.c.changes)).where(

@@ -120,6 +120,7 @@ steps = _table(
 )
 copies = _table(
     "copies",
+    _key("target"),
     _key("table_id"),
     _required("id"),
     *map(_count, ("after", "schema_version", "chunks")),
@@ -161,6 +162,7 @@ holds = _table(
 )
 errands = _table(
     "errands",
+    _key("target"),
     _key("id"),
     _required("kind"),
     Column("arguments", JSON),

@@ -4,7 +4,14 @@ import re
 from typing import TYPE_CHECKING
 
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Schema
+from cdc_assets.model.schema import (
+    DELETED_AT,
+    RESCUED_COLUMN,
+    SEQUENCE_COLUMN,
+    VALID_FROM,
+    VALID_TO,
+    Schema,
+)
 from cdc_assets.spark.sql import quote, text
 
 if TYPE_CHECKING:
@@ -43,6 +50,9 @@ def column_names(schema: Schema) -> dict[int, str]:
     names: dict[int, str] = {}
     taken = {*_OURS, *_DELTAS}
     for column in sorted(schema.columns, key=lambda column: column.id):
+        if column in (DELETED_AT, VALID_FROM, VALID_TO):
+            names[column.id] = column.name
+            continue
         name = _FORBIDDEN.sub("_", column.name)
         if not name or name.lower().startswith(_RESERVED_PREFIX):
             name += f"_{column.id}"

@@ -1,16 +1,16 @@
 """Delta Lake in a folder or an object store, as a target."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar
 
 from cdc_assets.machine.places import Place
 from cdc_assets.machine.stores import Stores
 from cdc_assets.model.config import TargetConfig
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem, TransientError
 from cdc_assets.model.schema import Schema
-from cdc_assets.model.target import Diff, Part, Replica, Step, UnsuitedError, Written
+from cdc_assets.model.target import Atomicity, Diff, Part, Replica, Step, UnsuitedError, Written
 from cdc_assets.spark.failures import explain
 from cdc_assets.targets.delta import (
     columns,
@@ -39,7 +39,8 @@ _logger = logging.getLogger(__name__)
 
 class DeltaTarget:
     config_model: ClassVar[type[TargetConfig]] = DeltaConfig
-    atomicity: ClassVar[Literal["table", "batch"]] = "table"
+    atomicity: ClassVar[Atomicity] = "table"
+    kind: ClassVar[str] = "deltalake"
 
     def __init__(self, config: TargetConfig) -> None:
         assert isinstance(config, DeltaConfig)
@@ -65,6 +66,12 @@ class DeltaTarget:
 
     def column_names(self, schema: Schema) -> dict[int, str]:
         return columns.column_names(schema)
+
+    def column_type(self, spark_type: str) -> str:
+        return spark_type
+
+    def layout(self, schema: Schema) -> Hashable:
+        return schema.shape.partition_by
 
     def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
         folder = self._at(location)

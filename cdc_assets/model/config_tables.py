@@ -1,0 +1,117 @@
+"""The keys under `tables`."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from cdc_assets.model.conditions import checked
+from cdc_assets.model.config_section import Section
+from cdc_assets.model.config_values import Glob
+from cdc_assets.model.schema import Mode, decimal_digits
+
+Mask = Literal["hash", "redact", "nullify"]
+
+_TYPES = (
+    *("boolean", "smallint", "int", "bigint", "float", "double", "string", "binary"),
+    *("date", "timestamp", "timestamp_ntz"),
+)
+_SYNONYMS = {"short": "smallint", "integer": "int", "long": "bigint", "real": "float"}
+_SYNONYMS |= {"timestamp_ltz": "timestamp", "decimal": "decimal(10,0)"}
+# Setting one of a pair takes back what an earlier glob set for the other.
+_RIVALS = (("cluster_by", "partition_by"), ("exclude_columns", "include_columns"))
+
+
+def _spark_type(spelling: str) -> str:
+    name = re.sub(r"^decimal\((\d+)\)$", r"decimal(\1,0)", spelling.lower().replace(" ", ""))
+    name = _SYNONYMS.get(name, name)
+    precision, scale = decimal_digits(name) or (0, 0)
+    if name not in _TYPES and not (0 < precision <= 38 and scale <= precision):
+        raise ValueError(f"expected decimal(P,S), with P at most 38, or one of {', '.join(_TYPES)}")
+    return name
+
+
+def _target_name(name: str) -> str:
+    if not re.fullmatch(r"[^.]+(\.[^.]+)?", name):
+        raise ValueError("expected TABLE or SCHEMA.TABLE")
+    return name
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class TableOptions(Section):
+    mode: Mode = "mirror"
+    target_name: Annotated[str, AfterValidator(_target_name)] | None = None
+    chunk_by: str | None = None
+    exclude_columns: Names = ()
+    include_columns: Names = ()
+    mask: dict[str, Mask] = {}  # noqa: RUF012
+    types: dict[str, Annotated[str, AfterValidator(_spark_type)]] = {}  # noqa: RUF012
+    where: Annotated[str, AfterValidator(checked)] | None = None
+    cluster_by: Names = ()
+    partition_by: Names = ()
+    on_bad_value: Literal["rescue", "fail"] = "rescue"
+    on_schema_change: Literal["apply", "hold"] = "apply"
+    on_truncate: Literal["apply", "hold"] = "apply"
+    on_drop: Literal["drop", "keep"] = "drop"
+
+    @model_validator(mode="after")
+    def _one_of_each_pair(self) -> Self:
+        for one, other in _RIVALS:
+            if getattr(self, one) and getattr(self, other):
+                raise ValueError(f"give `{one}` or `{other}`, not both")
+        return self
+
+    def overridden(self, later: "TableOptions") -> Self:
+        given = {key: getattr(later, key) for key in later.model_fields_set}
+        for pair in _RIVALS:
+            if any(map(given.get, pair)):
+                given = dict.fromkeys(pair, ()) | given
+        return self.model_copy(update=given | {"mask": self.mask | later.mask})
+
+
+class TablesConfig(Section):
+    include: tuple[Glob, ...] = ("*.*",)
+    exclude: tuple[Glob, ...] = ()
+    new_tables: Literal["replicate", "hold"] = "replicate"
+    options: dict[Glob, TableOptions] = {}  # noqa: RUF012
+    _signal_table: str | None = None
+
+    def options_of(self, schema_name: str, name: str) -> TableOptions:
+        return self.options_under([f"{schema_name}.{name}"])
+
+    def options_under(self, names: Iterable[str]) -> TableOptions:
+        """Of a table with any of these names. A later match overrides, but masks add up."""
+        chosen = TableOptions()
+        for glob in self.globs_of(names):
+            chosen = chosen.overridden(self.options[glob])
+        return chosen
+
+    def globs_of(self, names: Iterable[str]) -> list[str]:
+        names = list(names)
+        return [glob for glob in self.options if any(fnmatchcase(name, glob) for name in names)]
+
+    def target_name_of(self, schema_name: str, name: str) -> tuple[str, str]:
+        chosen = self.options_of(schema_name, name).target_name
+        schema, _, table = chosen.rpartition(".") if chosen else ("", "", name)
+        return schema or schema_name, table
+
+    def selects(self, schema_name: str, name: str) -> bool:
+        """Whether the source must give the table's changes."""
+        return self.replicates(schema_name, name) or self.is_signal_table(schema_name, name)
+
+    def is_signal_table(self, schema_name: str, name: str) -> bool:
+        return f"{schema_name}.{name}" == self._signal_table
+
+    def replicates(self, schema_name: str, name: str) -> bool:
+        def matches(globs: tuple[str, ...]) -> bool:
+            return any(fnmatchcase(f"{schema_name}.{name}", glob) for glob in globs)
+
+        return matches(self.include) and not matches(self.exclude)
