@@ -18,7 +18,7 @@ from cdc_assets.state.sqlite import Sqlite
 
 T = TypeVar("T")
 
-FORMATS = ("1", "2", "3", "4")
+FORMATS = ("1", "2", "3", "4", "5")
 """Every Alembic revision, oldest first."""
 
 
