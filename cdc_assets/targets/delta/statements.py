@@ -102,11 +102,15 @@ def _merge(folder: Place, replica: Replica, diff: Diff, number: int) -> None:
 def _merge_sql(folder: Place, replica: Replica, diff: Diff, view: str) -> str:
     schema = replica.schema
     keyed = diff.method == "by_key"
+    ending = None if keyed or schema.is_unique else schema.ending
+    compared = schema.key_columns if keyed else schema.identity if ending else schema.columns
     held, given = cell_values(schema, "held"), cell_values(schema, "given")
     matches = [
         f"{identity(held[name], kind)} <=> {identity(given[name], kind)}"
-        for name, kind in cells_of(schema.key_columns if keyed else schema.columns).items()
+        for name, kind in cells_of(compared).items()
     ]
+    if ending:
+        matches.append(f"{held[ending.cell]} IS NULL")
     delete = f"given.{DELETE_FLAG}"
     # Spelled out, since Delta's expansion of `*` breaks on a name with a backtick.
     names = [*map(quote, column_names(schema).values()), SEQUENCE_COLUMN, RESCUED_COLUMN]
