@@ -7,6 +7,7 @@ CrashPoint = Literal[
     "after_read",  # A batch's files are written, and the state does not name them.
     "before_acknowledge",  # The state names them, and the source has not been told.
     "before_write",  # A step is recorded and the lease is checked; the target lacks it.
+    "mid_write",  # A target has sent rows of a step, and has not committed them.
     "after_write",  # The target has the step, and the state does not know.
     "after_merge",  # One table is merged, and others of the round may not be.
     "before_cut",  # Every table of the round is merged.

@@ -36,7 +36,7 @@ def assert_replica_equal(url, table_status):
             _check_types(delta, {names[column]: kind for column, kind in truth.types.items()})
             replica = _rows(delta)
             rescued = _rescued_cells(replica, names)
-            cells = {column: _cells(replica[names[column]]) for column in truth.types}
+            cells = {column: plain_cells(replica[names[column]]) for column in truth.types}
             _check_rows(list(cells), truth.differences(cells, rescued, replica.num_rows))
     except AssertionError as error:
         raise AssertionError(f"{label}: {error}") from None
@@ -69,7 +69,7 @@ def _check_names(types, names):
 
 def _check_types(delta, expected):
     fields = json.loads(delta.schema().to_json())["fields"]
-    found = {field["name"]: _spelled(field["type"]) for field in fields}
+    found = {field["name"]: spelled(field["type"]) for field in fields}
     expected = expected | OWN_COLUMNS
     wrong = [
         f"column {name!r} is {found.get(name, 'absent')}, not {expected.get(name, 'absent')}"
@@ -79,12 +79,12 @@ def _check_types(delta, expected):
     _require(not wrong, "; ".join(wrong))
 
 
-def _spelled(delta_type):
+def spelled(delta_type):
     match delta_type:
         case {"elementType": element}:
-            return f"array<{_spelled(element)}>"
+            return f"array<{spelled(element)}>"
         case {"keyType": key, "valueType": value}:
-            return f"map<{_spelled(key)},{_spelled(value)}>"
+            return f"map<{spelled(key)},{spelled(value)}>"
     return str(delta_type)
 
 
@@ -101,7 +101,7 @@ def _rescued_cells(replica, names):
     return cells
 
 
-def _cells(column):
+def plain_cells(column):
     """Dates and times become counts from 1970, since Python's calendar is too short for them."""
     return column.cast(_counted(column.type)).to_pylist()
 
