@@ -9,12 +9,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from cdc_assets.sources.debezium.fields import declared
+from cdc_assets.machine.kafka.config import RegistryConfig
+from cdc_assets.machine.kafka.registry import SchemaRegistry
+from cdc_assets.model.debezium.fields import declared
+from cdc_assets.model.debezium.numbers import as_bytes
 from cdc_assets.sources.debezium.inference import MAYBE_DECIMAL
-from cdc_assets.sources.debezium.numbers import as_bytes
 from cdc_assets.sources.debezium.reader import Decoded, Reader, Unreadable
-from cdc_assets.sources.kafka.config import RegistryConfig
-from cdc_assets.sources.kafka.registry import SchemaRegistry
 from tests.support.kafka.messages import LEFT_OUT, Table, decimal, logical, struct, unscaled
 
 

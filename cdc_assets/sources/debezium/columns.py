@@ -5,16 +5,16 @@ from dataclasses import replace
 import pyarrow as pa
 
 from cdc_assets.model.columnar import plain_value
+from cdc_assets.model.debezium import wire
+from cdc_assets.model.debezium.fields import UNKNOWN, Field
+from cdc_assets.model.debezium.types import Kind, source_type
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.events import MAY_DIFFER
 from cdc_assets.model.schema import Column, Fill, widens
-from cdc_assets.sources.debezium import wire
-from cdc_assets.sources.debezium.fields import UNKNOWN, Field
 from cdc_assets.sources.debezium.inference import MAYBE_DECIMAL
 from cdc_assets.sources.debezium.notes import Notes
 from cdc_assets.sources.debezium.positions import NOWHERE, Mark
 from cdc_assets.sources.debezium.shape import Shape
-from cdc_assets.sources.debezium.types import Kind, source_type
 
 NEW_SNAPSHOT = "Have Debezium take a blocking snapshot of the whole table."
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
+from cdc_assets.model.debezium.fields import UNKNOWN, Field
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.debezium.fields import UNKNOWN, Field
 
 MAYBE_DECIMAL = "cdc_assets.MaybeDecimal"
 """Short base64, which may be a number whose scale is only in the schema that we lack."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cdc_assets.sources.arrays import as_mask
+from cdc_assets.model.arrays import as_mask
 
 NOWHERE = bytes(40) + b"\1"
 SOURCE_FIELDS = (
@@ -98,7 +98,9 @@ class Source:
             shown, minor = "scn", [np.where(commit, commit, scn), scn, redo, self._number("ssn")]
         else:
             shown, minor = "lsn", [self._number("lsn")]
-            major = self._last_commits()
+            major, within = self._sequence(0), self._sequence(1)
+            # Our own Kafka target gives a transaction's changes one LSN, and numbers them here.
+            minor.append(np.where(within == minor[0], zero, within))
             major = np.where(major, major, minor[0])
         placed = (minor[0] > 0) & ~as_mask(pc.equal(self.text("snapshot"), "incremental"))
         numbers = np.zeros((self._rows, 5), ">u8")
@@ -127,10 +129,10 @@ class Source:
             return np.zeros(self._rows, np.uint64)
         return _counted(values)
 
-    def _last_commits(self) -> Numbers:
+    def _sequence(self, part: int) -> Numbers:
         """`sequence` is JSON within JSON: `["24023128","24023200"]`, or `[null,"24023200"]`."""
-        first = pc.list_element(pc.split_pattern(self.text("sequence"), ",", max_splits=1), 0)
-        return _counted(_digits(pc.ascii_trim(first, '[]" ')))
+        parts = pc.split_pattern(pc.binary_join_element_wise(self.text("sequence"), "", ","), ",")
+        return _counted(_digits(pc.ascii_trim(pc.list_element(parts, part), '[]" ')))
 
     def _gtids(self) -> tuple[Numbers, Numbers]:
         """MySQL's are `UUID:NUMBER`, and MariaDB's `DOMAIN-SERVER-NUMBER`."""

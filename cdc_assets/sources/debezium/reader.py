@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import as_mask
+from cdc_assets.model.debezium import wire
+from cdc_assets.model.debezium.fields import Field
+from cdc_assets.model.debezium.formats import Format, Formats, Registry
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.arrays import as_mask
-from cdc_assets.sources.debezium import wire
-from cdc_assets.sources.debezium.fields import Field
-from cdc_assets.sources.debezium.formats import Format, Formats, Registry
 from cdc_assets.sources.debezium.inference import infer, infer_row, is_wrapped, may_hide_decimals
 from cdc_assets.sources.debezium.positions import SOURCE_FIELDS, Source
 from cdc_assets.sources.debezium.shape import Shape

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdc_assets.sources.arrays import Mask, as_mask
+from cdc_assets.model.arrays import Mask, as_mask
 from cdc_assets.sources.debezium.marks import Marks
 from cdc_assets.sources.debezium.notes import Progress
 from cdc_assets.sources.debezium.positions import NOWHERE, Mark, orders, running_greatest

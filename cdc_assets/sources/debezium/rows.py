@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import Mask, as_mask, id_lists
 from cdc_assets.model.columnar import arrow_type, from_plain
 from cdc_assets.model.events import BEFORE, DELETE, INSERT, UPDATE
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
-from cdc_assets.sources.arrays import Mask, as_mask, id_lists
 from cdc_assets.sources.debezium.columns import fits
 from cdc_assets.sources.debezium.positions import NOWHERE, orders
 from cdc_assets.sources.debezium.reader import TOMBSTONE, Decoded

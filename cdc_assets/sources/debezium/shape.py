@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdc_assets.sources.arrays import Mask, as_mask
-from cdc_assets.sources.debezium.fields import Field
-from cdc_assets.sources.debezium.types import Kind, kind_of
+from cdc_assets.model.arrays import Mask, as_mask
+from cdc_assets.model.debezium.fields import Field
+from cdc_assets.model.debezium.types import Kind, kind_of
 from cdc_assets.sources.debezium.unavailable import unavailable
 
 

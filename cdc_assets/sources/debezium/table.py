@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import as_mask
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.events import MAY_DIFFER, Described, Event, Rows, TableInfo, Truncated
 from cdc_assets.model.schema import Json, Schema
-from cdc_assets.sources.arrays import as_mask
 from cdc_assets.sources.debezium.columns import NEW_SNAPSHOT, reshape
 from cdc_assets.sources.debezium.marks import Marks
 from cdc_assets.sources.debezium.notes import Notes, Progress, dumped, loaded

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import Mask, as_mask
+from cdc_assets.model.debezium.fields import DECIMAL, INTEGERS, Field
+from cdc_assets.model.debezium.wire import as_json
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.arrays import Mask, as_mask
-from cdc_assets.sources.debezium.fields import DECIMAL, INTEGERS, Field
-from cdc_assets.sources.debezium.wire import as_json
 
 
 def unavailable(values: pa.Array, field: Field, placeholder: str) -> Mask | None:

@@ -5,6 +5,9 @@ from functools import partial
 
 from confluent_kafka import Message
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Cluster, partitions_of
+from cdc_assets.machine.kafka.registry import SchemaRegistry
 from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.model.events import TableInfo
@@ -14,10 +17,7 @@ from cdc_assets.sources.debezium.columns import reshape
 from cdc_assets.sources.debezium.notes import Notes, loaded
 from cdc_assets.sources.debezium.positions import NOWHERE, Mark
 from cdc_assets.sources.debezium.reader import Reader, Unreadable
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Cluster, partitions_of
 from cdc_assets.sources.kafka.config import KafkaConfig, is_followed
-from cdc_assets.sources.kafka.registry import SchemaRegistry
 from cdc_assets.sources.kafka.samples import first_messages
 from cdc_assets.sources.kafka.topic import bad_record
 

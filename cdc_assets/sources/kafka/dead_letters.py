@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from cdc_assets.machine.kafka.cluster import Partition
 from cdc_assets.model.columnar import arrow_schema
 from cdc_assets.model.events import INSERT, Described, Event, Rows, TableInfo
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Column, Schema
 from cdc_assets.sources.debezium.reader import Unreadable
 from cdc_assets.sources.debezium.table import Ordinals
-from cdc_assets.sources.kafka.cluster import Partition
 
 # No topic can have a slash in its name.
 ID = "/dead_letters"

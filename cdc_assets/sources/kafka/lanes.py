@@ -8,9 +8,9 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Partition
 from cdc_assets.model.errors import TransientError
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Partition
 
 _POLL_SECONDS = 0.01
 _SILENCE_SECONDS = 30.0

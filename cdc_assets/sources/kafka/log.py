@@ -7,13 +7,13 @@ another covers it. Each partition's own offset is in the source's memory.
 import time
 from collections.abc import Callable, Generator, Iterator
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Partition
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
 from cdc_assets.model.errors import stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Bookmark
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Partition
 from cdc_assets.sources.kafka.subscription import Subscription, topics_changed
 from cdc_assets.staging.files import Staging
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Partition
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Partition
 
 _TIMEOUT_SECONDS = 6.0
 

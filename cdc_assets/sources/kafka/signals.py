@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from confluent_kafka import Message
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Cluster, partitions_of
 from cdc_assets.model.config import ServerConfig
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Cluster, partitions_of
 from cdc_assets.sources.kafka.config import SignalTopicConfig
 from cdc_assets.sources.kafka.samples import first_messages
 

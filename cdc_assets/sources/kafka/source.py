@@ -5,13 +5,13 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Cluster, Partition, partitions_of
 from cdc_assets.model.config import ReplicatorConfig, SourceConfig
 from cdc_assets.model.errors import ConfigError
 from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment, Bookmark, Capabilities, Log, Probe, Snapshot
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Cluster, Partition, partitions_of
 from cdc_assets.sources.kafka.config import KafkaConfig, is_followed
 from cdc_assets.sources.kafka.samples import first_messages
 

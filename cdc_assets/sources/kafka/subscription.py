@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from cdc_assets.machine.kafka.clients import Clients
+from cdc_assets.machine.kafka.cluster import Cluster, Listed, Partition, partitions_of
+from cdc_assets.machine.kafka.registry import SchemaRegistry
 from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.errors import TransientError
 from cdc_assets.model.events import Event, Gone
@@ -13,11 +16,8 @@ from cdc_assets.sources.debezium.notes import FORMAT, require_known
 from cdc_assets.sources.debezium.table import Ordinals, Table
 from cdc_assets.sources.kafka import dead_letters
 from cdc_assets.sources.kafka.backlog import Backlog
-from cdc_assets.sources.kafka.clients import Clients
-from cdc_assets.sources.kafka.cluster import Cluster, Listed, Partition, partitions_of
 from cdc_assets.sources.kafka.config import KafkaConfig, is_followed
 from cdc_assets.sources.kafka.lanes import Fetcher, Lane
-from cdc_assets.sources.kafka.registry import SchemaRegistry
 from cdc_assets.sources.kafka.topic import Topic
 from cdc_assets.sources.kafka.transactions import Gate, Name
 from cdc_assets.staging.files import Staging

@@ -5,16 +5,16 @@ import time
 from collections.abc import Iterator
 from itertools import zip_longest
 
+from cdc_assets.machine.kafka.cluster import Cluster, Listed, Partition
+from cdc_assets.model.debezium.formats import Registry
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.events import MAY_DIFFER, Event
 from cdc_assets.model.schema import Json
 from cdc_assets.sources.debezium.columns import NEW_SNAPSHOT
-from cdc_assets.sources.debezium.formats import Registry
 from cdc_assets.sources.debezium.reader import Reader, Unreadable
 from cdc_assets.sources.debezium.table import DEAD_LETTERS, LateTruncateError, Table
 from cdc_assets.sources.kafka import dead_letters
 from cdc_assets.sources.kafka.backlog import Backlog, merged
-from cdc_assets.sources.kafka.cluster import Cluster, Listed, Partition
 from cdc_assets.sources.kafka.config import KafkaConfig
 from cdc_assets.sources.kafka.lanes import Fetcher
 from cdc_assets.sources.kafka.transactions import Gate

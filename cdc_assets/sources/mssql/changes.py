@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import Mask, as_mask, id_lists
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import BEFORE, DELETE, INSERT, UPDATE
 from cdc_assets.model.schema import SEQUENCE_COLUMN
-from cdc_assets.sources.arrays import Mask, as_mask, id_lists
 from cdc_assets.sources.mssql.connection import Row, Session
 from cdc_assets.sources.mssql.definition import Instance, Table
 from cdc_assets.sources.mssql.offsets import Lsn, lsn_text, transaction_id

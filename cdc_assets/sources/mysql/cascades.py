@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cdc_assets.model.arrays import as_mask
 from cdc_assets.model.events import BEFORE, DELETE, UPDATE
-from cdc_assets.sources.arrays import as_mask
 from cdc_assets.sources.mysql.definition import Field, Name, Reference
 from cdc_assets.sources.mysql.rows import Decoded
 from cdc_assets.sources.mysql.tracked import Tracked, referred_to

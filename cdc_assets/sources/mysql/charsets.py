@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cdc_assets.sources.arrays import offsets_and_bytes
+from cdc_assets.model.arrays import offsets_and_bytes
 from cdc_assets.sources.mysql.connection import Server, is_mariadb, one, rows
 from cdc_assets.sources.mysql.values.characters import MULTIBYTE, PAGE, SINGLE_BYTE
 from cdc_assets.sources.mysql.values.spans import Numbers, require

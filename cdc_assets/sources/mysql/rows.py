@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import id_lists
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import BEFORE, DELETE, INSERT, UPDATE
-from cdc_assets.sources.arrays import id_lists
 from cdc_assets.sources.mysql.charsets import Charsets
 from cdc_assets.sources.mysql.definition import Definition
 from cdc_assets.sources.mysql.images import Images, RowKind, Values

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cdc_assets.sources.arrays import as_mask, offsets_and_bytes
+from cdc_assets.model.arrays import as_mask, offsets_and_bytes
 from cdc_assets.sources.postgres.buffers import Decoded, Mask, not_null, rebuilt, require, without
 from cdc_assets.sources.postgres.scalars import decode_scalars
 

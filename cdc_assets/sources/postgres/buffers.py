@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cdc_assets.sources.arrays import as_mask, offsets_and_bytes
+from cdc_assets.model.arrays import as_mask, offsets_and_bytes
 
 Mask = NDArray[np.bool_]
 Decoded = tuple[pa.Array, Mask]

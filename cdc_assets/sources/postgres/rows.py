@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdc_assets.model import events
+from cdc_assets.model.arrays import id_lists
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column
-from cdc_assets.sources.arrays import id_lists
 from cdc_assets.sources.postgres.layout import Layout
 from cdc_assets.sources.postgres.messages import DELETE, INSERT, UPDATE, Mask, Relation
 from cdc_assets.sources.postgres.tracked import Tracked

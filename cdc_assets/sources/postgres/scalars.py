@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdc_assets.sources.arrays import as_mask, offsets_and_bytes
+from cdc_assets.model.arrays import as_mask, offsets_and_bytes
 from cdc_assets.sources.postgres.buffers import Decoded, not_null, rebuilt, require, without
 from cdc_assets.sources.postgres.moments import decode_moments
 

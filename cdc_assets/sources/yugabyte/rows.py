@@ -7,9 +7,9 @@ the key. A key update is a delete and an insert. So of an old row, nothing but t
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.arrays import as_mask, id_lists
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.events import BEFORE
-from cdc_assets.sources.arrays import as_mask, id_lists
 from cdc_assets.sources.postgres.layout import Layout
 from cdc_assets.sources.postgres.messages import DELETE, INSERT, UPDATE, Mask
 from cdc_assets.sources.postgres.rows import OPERATIONS, check_labels

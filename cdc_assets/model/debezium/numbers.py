@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 
-from cdc_assets.sources.arrays import as_mask, offsets_and_bytes
+from cdc_assets.model.arrays import as_mask, offsets_and_bytes
 
 _PAD, _ILLEGAL = 64, 255
 _SIXES = np.full(256, _ILLEGAL, np.uint8)

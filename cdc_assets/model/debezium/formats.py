@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Protocol
 
+from cdc_assets.model.debezium.fields import Field, from_connect
+from cdc_assets.model.debezium.wire import loads
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.debezium.fields import Field, from_connect
-from cdc_assets.sources.debezium.wire import loads
 
 _SCHEMA_FIRST = re.compile(r'\s*\{\s*"schema"\s*:\s*')
 _THEN_PAYLOAD = re.compile(r'\s*,\s*"payload"\s*:\s*')

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import fastavro
 
+from cdc_assets.model.debezium.fields import DECIMAL, PRECISION, Field, parameters_in
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.debezium.fields import DECIMAL, PRECISION, Field, parameters_in
 
 _TYPES = {"int": "int32", "long": "int64", "record": "struct", "enum": "string", "fixed": "bytes"}
 _TYPES |= {name: name for name in ("float", "double", "boolean", "string", "bytes", "array", "map")}

@@ -6,10 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from confluent_kafka import IsolationLevel, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from cdc_assets.sources.kafka.clients import Clients
+from cdc_assets.machine.kafka.clients import Clients
 
 Partition = tuple[str, int]
 
@@ -34,24 +40,25 @@ class Cluster:
         self._clients = clients
 
     def topics(self, wanted: Callable[[str], bool]) -> dict[str, Listed]:
-        if not (names := sorted(filter(wanted, self.names()))):
-            return {}
-        asked = self._admin.describe_topics(
-            TopicCollection(names), request_timeout=_TIMEOUT_SECONDS
+        names = sorted(filter(wanted, self.names()))
+        return self.described(*names) if names else {}
+
+    def described(self, *names: str) -> dict[str, Listed]:
+        """Those of them that exist."""
+        asked = self.admin.describe_topics(
+            TopicCollection(list(names)), request_timeout=_TIMEOUT_SECONDS
         )
-        return {
-            name: Listed(str(found.topic_id), len(found.partitions))
-            for name, found in self._answers(asked).items()
-        }
+        found = self.answers(asked, KafkaError.UNKNOWN_TOPIC_OR_PART)
+        return {name: Listed(str(t.topic_id), len(t.partitions)) for name, t in found.items()}
 
     def names(self) -> list[str]:
         deadline, wait = time.monotonic() + _TIMEOUT_SECONDS, 0.5
         while True:
             try:
-                return list(self._admin.list_topics(timeout=wait).topics)
+                return list(self.admin.list_topics(timeout=wait).topics)
             except KafkaException as error:
                 # A refusal comes only as a callback, and the request would wait out its time.
-                self._admin.poll(0)
+                self.admin.poll(0)
                 if (
                     self._clients.is_refused
                     or (wait := min(2 * wait, deadline - time.monotonic())) <= 0
@@ -66,20 +73,25 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     @cached_property
-    def _admin(self) -> AdminClient:
+    def admin(self) -> AdminClient:
         return self._clients.admin()
 
     def _offsets(self, partitions: Iterable[Partition], which: OffsetSpec) -> dict[Partition, int]:
         if not (wanted := {TopicPartition(*partition): which for partition in partitions}):
             return {}
-        asked = self._admin.list_offsets(
+        asked = self.admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT_SECONDS
         )
-        return {(p.topic, p.partition): found.offset for p, found in self._answers(asked).items()}
+        return {(p.topic, p.partition): found.offset for p, found in self.answers(asked).items()}
 
-    def _answers(self, futures: dict[Any, Any]) -> dict[Any, Any]:
-        try:
-            return {key: future.result() for key, future in futures.items()}
-        except KafkaException as error:
-            self._admin.poll(0)
-            raise self._clients.failure(error.args[0]) from None
+    def answers(self, futures: dict[Any, Any], *harmless: int) -> dict[Any, Any]:
+        """Without those that fail with one of the `harmless` codes."""
+        found = {}
+        for key, future in futures.items():
+            try:
+                found[key] = future.result()
+            except KafkaException as error:
+                if error.args[0].code() not in harmless:
+                    self.admin.poll(0)
+                    raise self._clients.failure(error.args[0]) from None
+        return found

@@ -8,23 +8,26 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
+from cdc_assets.machine.kafka.config import BrokersConfig, Side
 from cdc_assets.model.errors import CdcError, ConfigError, TransientError
 from cdc_assets.model.secrets import conceal, redact
-from cdc_assets.sources.kafka.config import BrokersConfig
+from cdc_assets.model.target import UNREACHABLE
 
 Client = TypeVar("Client")
 
 _HANDSHAKE_SECONDS = 3.0
 _SECRET = re.compile(r"password|secret|key\.pem|jaas|oauthbearer\.config")
 _REFUSALS = {
-    KafkaError._AUTHENTICATION: "Check the user, the password and `source.sasl_mechanism`.",
-    KafkaError._SSL: "Check `source.tls`, and that the port is that of a TLS listener.",
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: "Grant Describe and Read on the topics.",
+    KafkaError._AUTHENTICATION: "Check the user, the password and `{side}.sasl_mechanism`.",
+    KafkaError._SSL: "Check `{side}.tls`, and that the port is that of a TLS listener.",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "Grant {rights} on the topics.",
     KafkaError.GROUP_AUTHORIZATION_FAILED: "Grant Read on the groups that begin cdc-assets.",
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Grant Write on the id cdc-assets.PREFIX.",
 }
+_RIGHTS = {"source": "Describe and Read", "target": "Create, Read, Write and DescribeConfigs"}
 _CONSUMER = {
     # Partitions are assigned by hand, but the library wants a name.
     "group.id": "cdc-assets",
@@ -53,8 +56,8 @@ _library.addFilter(_demote)
 
 
 class Clients:
-    def __init__(self, config: BrokersConfig) -> None:
-        self._config, self._address = config, config.address
+    def __init__(self, config: BrokersConfig, side: Side = "source") -> None:
+        self._config, self._address, self._side = config, config.address, side
         self.trouble: KafkaError | None = None
         """What a client last complained of, which says more than a time-out."""
         conceal(self._address.password)
@@ -69,6 +72,9 @@ class Clients:
     def consumer(self, **settings: Any) -> Consumer:
         return self._made(Consumer, _CONSUMER | settings)
 
+    def producer(self, **settings: Any) -> Producer:
+        return self._made(Producer, settings)
+
     @property
     def is_refused(self) -> bool:
         return self.trouble is not None and self.trouble.code() in _REFUSALS
@@ -79,9 +85,11 @@ class Clients:
         self.trouble = None
         message = f"Kafka at {', '.join(self._address.brokers)}: {redact(error.str())}."
         if remedy := _REFUSALS.get(error.code()):
+            remedy = remedy.format(side=self._side, rights=_RIGHTS[self._side])
             return CdcError("kafka_refused", message, remedy)
         remedy = "Check that the brokers run, and that their listener's TLS and SASL are ours."
-        return TransientError("kafka_unreachable", message, remedy)
+        code = UNREACHABLE if self._side == "target" else "kafka_unreachable"
+        return TransientError(code, message, remedy)
 
     def _made(self, kind: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:
         theirs = {key: value.get_secret_value() for key, value in self._config.client.items()}
@@ -91,7 +99,7 @@ class Clients:
             raise ConfigError(
                 "kafka_settings",
                 f"Kafka's client refuses its settings: {redact(error.args[0].str())}.",
-                "Check `source.client` and the files of `source.tls`.",
+                f"Check `{self._side}.client` and the files of `{self._side}.tls`.",
             ) from None
 
     def _common(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Between Arrow and numpy, for every source's decoders."""
+"""Between Arrow and numpy, for the connectors' decoders and encoders."""
 
 import numpy as np
 import pyarrow as pa

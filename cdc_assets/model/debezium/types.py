@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdc_assets.model.columnar import arrow_type
+from cdc_assets.model.debezium import moments
+from cdc_assets.model.debezium.fields import DECIMAL, PRECISION, UNKNOWN, Field
+from cdc_assets.model.debezium.moments import Cells
+from cdc_assets.model.debezium.numbers import as_bytes, decimal_texts, decimals
+from cdc_assets.model.debezium.wire import as_json
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.debezium import moments
-from cdc_assets.sources.debezium.fields import DECIMAL, PRECISION, UNKNOWN, Field
-from cdc_assets.sources.debezium.moments import Cells
-from cdc_assets.sources.debezium.numbers import as_bytes, decimal_texts, decimals
-from cdc_assets.sources.debezium.wire import as_json
 
 _PLAIN = {"int8": "smallint", "int16": "smallint", "int32": "int", "int64": "bigint"}
 _PLAIN |= dict.fromkeys(("map", UNKNOWN), "string")

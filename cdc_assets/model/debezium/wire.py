@@ -12,8 +12,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.json
 
+from cdc_assets.model.debezium.fields import DECIMAL, INTEGERS, UNKNOWN, Field
 from cdc_assets.model.schema import Json
-from cdc_assets.sources.debezium.fields import DECIMAL, INTEGERS, UNKNOWN, Field
 
 _TYPES = {"float": pa.float32(), "double": pa.float64(), "boolean": pa.bool_(), UNKNOWN: pa.null()}
 _TYPES |= dict.fromkeys(INTEGERS, pa.int64()) | dict.fromkeys(("string", "map"), pa.string())
