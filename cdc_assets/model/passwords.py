@@ -19,6 +19,7 @@ class PasswordCommand:
     command: SecretStr | tuple[SecretStr, ...]
     """A line for the shell, or a program and its arguments."""
     folder: Path | None
+    section: str = "source"
 
     def run(self) -> str:
         command = self.command
@@ -33,21 +34,20 @@ class PasswordCommand:
                 timeout=_TIMEOUT_SECONDS,
             )
         except subprocess.TimeoutExpired:
-            raise _failed(f"did not end within {_TIMEOUT_SECONDS} seconds") from None
+            raise self._failed(f"did not end within {_TIMEOUT_SECONDS} seconds") from None
         except OSError as error:
-            raise _failed(f"could not be run: {error.strerror}") from None
+            raise self._failed(f"could not be run: {error.strerror}") from None
         # What a failed command prints may hold a secret that we do not know, so it is not shown.
         if done.returncode:
-            raise _failed(f"ended with status {done.returncode}")
+            raise self._failed(f"ended with status {done.returncode}")
         if not (password := done.stdout.decode(errors="replace").rstrip("\r\n")):
-            raise _failed("printed nothing")
+            raise self._failed("printed nothing")
         conceal(password, short_lived=True)
         return password
 
-
-def _failed(how: str) -> TransientError:
-    return TransientError(
-        "password_command",
-        f"`source.password_command` {how}.",
-        "Run it by hand, as this user. It must print the password and nothing else.",
-    )
+    def _failed(self, how: str) -> TransientError:
+        return TransientError(
+            "password_command",
+            f"`{self.section}.password_command` {how}.",
+            "Run it by hand, as this user. It must print the password and nothing else.",
+        )

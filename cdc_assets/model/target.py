@@ -60,6 +60,11 @@ class Diff:
     method: Literal["append", "overwrite", "by_key", "by_group"]
     base: int | None = None
     """The version that it must follow. None if it is right whatever the table holds."""
+    former: Schema | None = None
+    """In a reshape step, the stored schema that the table has.
+
+    `rows` are then its own, conformed, so a target may alter it in place instead.
+    """
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What the targets that speak SQL share. Each adds a `Dialect` and a `Session`."""

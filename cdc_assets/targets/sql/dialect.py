@@ -1,0 +1,56 @@
+"""What one database must say of itself. It connects to nothing until `session`."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, ClassVar
+
+from cdc_assets.model.errors import Problem, TransientError
+from cdc_assets.model.secrets import redact
+from cdc_assets.model.target import UNREACHABLE
+from cdc_assets.targets.sql.holding import Holding
+from cdc_assets.targets.sql.names import Name, Naming
+
+if TYPE_CHECKING:
+    from cdc_assets.targets.sql.session import Session
+
+
+class Dialect(ABC):
+    system: ClassVar[str]
+    """What errors call it."""
+    naming: Naming
+    rescued_type: ClassVar[str]
+    """Holds a JSON object, which travels as text."""
+    rescued_bytes: ClassVar[int]
+    """A row that has more to rescue fails its table."""
+    hash_type: ClassVar[str]
+    """Holds 32 hexadecimal digits."""
+    max_key_columns: ClassVar[int] = 16
+    renames_across_schemas: ClassVar[bool] = True
+    """If not, a replica is set aside within its schema."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        """The database's URL, with no user or parameters. Each location starts with it."""
+        self.known: set[Name] = set()
+        """Our own tables that were seen to be there. Any failure empties it."""
+
+    @abstractmethod
+    def holding(self, spark_type: str) -> Holding: ...
+
+    @abstractmethod
+    def session(self) -> "AbstractContextManager[Session]":
+        """Threads ask for one side by side, and often: pool what is slow to make.
+
+        The driver's errors must leave it as CdcError, with no row's values in them.
+        """
+
+    def problems(self, session: "Session") -> list[Problem]:
+        """Missing grants and settings. Changes nothing."""
+        return []
+
+    def unreachable(self, reason: str) -> TransientError:
+        return TransientError(
+            UNREACHABLE,
+            f"Cannot reach {self.system} at {self.root}: {redact(reason).rstrip('.')}.",
+            "Check the target's `url`, and that it is up. Nothing is lost meanwhile.",
+        )

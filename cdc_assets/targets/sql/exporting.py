@@ -1,0 +1,69 @@
+"""Reads a replica back as cells, at one version."""
+
+from collections.abc import Generator, Iterator
+from itertools import chain
+
+import pyarrow as pa
+
+from cdc_assets.model.errors import InDoubtError
+from cdc_assets.targets.sql.ledger import Entry
+from cdc_assets.targets.sql.rows import Keys, hashes, to_cells
+from cdc_assets.targets.sql.session import Session
+from cdc_assets.targets.sql.standing import Standing, moved_on
+from cdc_assets.targets.sql.table import Table, arrow_schema_of
+from cdc_assets.targets.sql.transfer import gathered
+from cdc_assets.targets.sql.writing import altered, gone
+
+_TRIES = 4
+
+
+class Export:
+    """`version` and `has_true_hashes` are known once the pieces have been read."""
+
+    def __init__(self, session: Session, table: Table, among: Keys | None) -> None:
+        self._session, self._table, self._among = session, table, among
+        self.version = 0
+        self.has_true_hashes = True
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        session, table = self._session, self._table
+        for _ in range(_TRIES):
+            with session.snapshot():
+                entry = self._entry()
+                pieces = self._cells()
+                try:
+                    first = next(pieces, None)
+                    # The query has begun, and sees no later step.
+                    if session.entry(table.name) == entry:
+                        self.version = entry.step
+                        yield from chain([] if first is None else [first], pieces)
+                        return
+                finally:
+                    pieces.close()
+        raise moved_on(table.name)
+
+    def _entry(self) -> Entry:
+        table = self._table
+        standing = Standing.of(self._session, table.name)
+        if standing.replica is None or standing.found is None:
+            raise gone(table.name)
+        if standing.found.types != table.types or standing.replica.layout != table.layout:
+            raise altered(table.name)
+        return standing.replica
+
+    def _cells(self) -> Generator[pa.Table, None, None]:
+        table, schema = self._table, arrow_schema_of(self._table.fields)
+        scanned = self._session.scan(table, self._among)
+        try:
+            for piece in gathered(p.rename_columns(schema.names).cast(schema) for p in scanned):
+                cells = to_cells(table, piece)
+                if table.is_hashed and self._among is None and self.has_true_hashes:
+                    stored = piece[table.match[0].name].combine_chunks()
+                    self.has_true_hashes = stored.equals(hashes(table, cells))
+                yield cells
+        except ValueError as error:
+            message = f"{table.name} holds a value that this replicator cannot have written."
+            raise InDoubtError("replica_altered", message) from error
+        finally:
+            if isinstance(scanned, Generator):
+                scanned.close()

@@ -1,0 +1,109 @@
+"""How a database holds one Spark type, and which of its values it cannot."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdc_assets.model.columnar import arrow_type
+from cdc_assets.targets.sql.texts import from_text, to_text
+
+Check = Callable[[pa.Array], pa.Array]
+"""True for each value that cannot be held. NULL counts as false."""
+
+
+@dataclass(frozen=True)
+class Carrier:
+    """Another Arrow type in which the values travel, both ways."""
+
+    type: pa.DataType
+    encode: Callable[[pa.Array], pa.Array]
+    decode: Callable[[pa.Array], pa.Array]
+
+
+@dataclass(frozen=True)
+class Holding:
+    type: str
+    """Spelled as `Session.describe` gives it."""
+    unfit: tuple[Check, ...] = ()
+    """They see the values as the carrier has encoded them."""
+    matches: bool = True
+    """Whether it can be a key, with an `=` that holds for the same value alone.
+
+    Floats, arrays and types with unfit values are never taken for such.
+    """
+    carrier: Carrier | None = None
+
+    def encode(self, values: pa.Array) -> tuple[pa.Array, pa.Array | None]:
+        """The values to store, and which were unfit and are NULL among them, if any."""
+        stored = self.carrier.encode(values) if self.carrier else values
+        if not self.unfit:
+            return stored, None
+        unfit = reduce(pc.or_, (check(stored).fill_null(False) for check in self.unfit))
+        if not unfit.true_count:
+            return stored, None
+        places = pa.array(np.arange(len(stored)), mask=unfit.to_numpy(zero_copy_only=False))
+        return stored.take(places), unfit
+
+
+def as_text(spark_type: str) -> Carrier:
+    """For a type that the database lacks."""
+    kind = arrow_type(spark_type)
+
+    def encode(values: pa.Array) -> pa.Array:
+        return pa.array((to_text(v) if v.is_valid else None for v in values), pa.string())
+
+    def decode(texts: pa.Array) -> pa.Array:
+        values = [None if text is None else from_text(text, kind) for text in texts.to_pylist()]
+        return pa.array(values, kind)
+
+    return Carrier(pa.string(), encode, decode)
+
+
+def outside(first: str = "0001-01-01", last: str = "9999-12-31") -> Check:
+    """For dates and times. Both days are inside."""
+
+    def check(values: pa.Array) -> pa.Array:
+        low, high = (int(np.datetime64(day, "D").astype(np.int64)) for day in (first, last))
+        if pa.types.is_date(values.type):
+            numbers = values.cast(pa.int32())
+        else:
+            numbers, day = values.cast(pa.int64()), 86_400_000_000
+            low, high = low * day, min((high + 1) * day - 1, 2**63 - 1)
+        return pc.or_(pc.less(numbers, low), pc.greater(numbers, high))
+
+    return check
+
+
+def longer_than(size: int) -> Check:
+    """In bytes."""
+    return lambda values: pc.greater(pc.binary_length(values), size)
+
+
+def has_nul(values: pa.Array) -> pa.Array:
+    return pc.match_substring(values, "\0")
+
+
+def not_finite(values: pa.Array) -> pa.Array:
+    return pc.invert(pc.is_finite(values))
+
+
+def negative_zero(values: pa.Array) -> pa.Array:
+    return pc.equal(values.cast(pa.float64()).view(pa.int64()), -(2**63))
+
+
+def any_element(check: Check) -> Check:
+    """For arrays. With `pyarrow.compute.is_null`, those that have a NULL in them."""
+
+    def lifted(arrays: pa.Array) -> pa.Array:
+        owners = pc.list_parent_indices(arrays).to_numpy()
+        first, last = arrays.offsets[0].as_py(), arrays.offsets[-1].as_py()
+        bad = check(arrays.values[first:last]).fill_null(False).to_numpy(zero_copy_only=False)
+        found = np.zeros(len(arrays), bool)
+        found[owners[bad]] = True
+        return pc.and_(pa.array(found), arrays.is_valid())
+
+    return lifted

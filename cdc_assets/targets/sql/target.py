@@ -1,0 +1,168 @@
+"""A database as a target. A subclass names its `config_model` and `kind`, and gives a dialect."""
+
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING, ClassVar
+from urllib.parse import quote, unquote
+from weakref import WeakSet
+
+from cdc_assets.changes.identity import identities
+from cdc_assets.model.config import TargetConfig
+from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema, cells_of
+from cdc_assets.model.target import Atomicity, Diff, Replica, Scratch, Step, Written
+from cdc_assets.staging.files import Staging
+from cdc_assets.targets.sql import places
+from cdc_assets.targets.sql.dialect import Dialect
+from cdc_assets.targets.sql.exporting import Export
+from cdc_assets.targets.sql.names import Name, digest
+from cdc_assets.targets.sql.rows import DELETE_CELL, Keys, Load
+from cdc_assets.targets.sql.session import Session
+from cdc_assets.targets.sql.standing import Standing
+from cdc_assets.targets.sql.table import Table
+from cdc_assets.targets.sql.transfer import frame, spool
+from cdc_assets.targets.sql.writing import Writing
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+class SqlTarget:
+    config_model: ClassVar[type[TargetConfig]]
+    atomicity: ClassVar[Atomicity] = "table"
+    kind: ClassVar[str]
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._scratch: Scratch | None = None
+        self._swept: set[Name] = set()
+        self._truly_hashed: WeakSet[DataFrame] = WeakSet()
+
+    def use_scratch(self, scratch: Scratch) -> None:
+        self._scratch = scratch
+
+    def assess(self) -> list[Problem]:
+        try:
+            with self.session() as session:
+                session.entry(self.dialect.naming.own("assess"))
+                return self.dialect.problems(session)
+        except CdcError as error:
+            return [error.problem]
+
+    def locate(self, schema_name: str, name: str, table_id: str, taken: Collection[str]) -> str:
+        ours = [name_at(each) for each in taken if each.startswith(f"{self.dialect.root}/")]
+        return self.location(self.dialect.naming.table(schema_name, name, table_id, ours))
+
+    def aside(self, location: str, table_id: str) -> str:
+        name, naming = name_at(location), self.dialect.naming
+        suffix = f"_{digest(table_id)}"
+        if name.table.lower().startswith("dropped_") and name.table.lower().endswith(suffix):
+            return location
+        if self.dialect.renames_across_schemas:
+            table = naming.fit(f"dropped_{name.schema}_{name.table}", suffix)
+            return self.location(Name(naming.fit(naming.home), table))
+        return self.location(Name(name.schema, naming.fit(f"dropped_{name.table}", suffix)))
+
+    def move(self, old: str, new: str) -> None:
+        with self.session() as session:
+            places.move(session, name_at(old), name_at(new))
+
+    def column_names(self, schema: Schema) -> dict[int, str]:
+        return self.dialect.naming.columns(schema)
+
+    def column_type(self, spark_type: str) -> str:
+        return self.dialect.holding(spark_type).type
+
+    def layout(self, schema: Schema) -> Hashable:
+        return Table(self.dialect, Name("", ""), schema).layout
+
+    def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
+        with self.session() as session:
+            return Standing.of(session, name_at(location)).written(writer, since)
+
+    def write(self, replica: Replica, diff: Diff, step: Step) -> int:
+        writing = self.writing(replica, diff, step)
+        name = writing.table.name
+        with self.session() as session:
+            if (version := writing.recorded(Standing.of(session, name))) is not None:
+                return version
+            session.require_ledger(name)
+            if name not in self._swept:
+                session.sweep(name)
+                self._swept.add(name)
+        with self.scratch() as scratch:
+            load = self.spooled(scratch, writing)
+            with self.session() as session, session.staged(load) as staged:
+                return writing.land(session, load, staged)
+
+    def export(
+        self, spark: "SparkSession", replica: Replica, among: "DataFrame | None" = None
+    ) -> "tuple[int, DataFrame]":
+        table, schema, keys = self.table_of(replica), replica.schema, None
+        with self.scratch() as scratch:
+            if among is not None and schema.identity:
+                keys = Keys(table, *spool(scratch, among, cells_of(schema.identity)))
+            with self.session() as session:
+                export = Export(session, table, keys)
+                rows = frame(spark, scratch, export, schema.cells | {SEQUENCE_COLUMN: "bigint"})
+        if among is None and export.has_true_hashes:
+            self._truly_hashed.add(rows)
+        return export.version, rows
+
+    def is_mendable(self, replica: Replica, exported: "DataFrame") -> bool:
+        if self.table_of(replica).is_hashed and exported not in self._truly_hashed:
+            return False
+        if not replica.schema.is_unique:
+            return True
+        # A row is removed by its key, which would take along a second row that has it.
+        key = identities(cells_of(replica.schema.key_columns))
+        keys = exported.selectExpr(*(f"{value} AS k{n}" for n, value in enumerate(key)))
+        return (
+            keys.groupBy(*(f"k{n}" for n in range(len(key)))).count().where("count > 1").isEmpty()
+        )
+
+    def drop(self, location: str) -> None:
+        with self.session() as session:
+            places.drop(session, name_at(location))
+
+    def release(self, location: str) -> None:
+        with self.session() as session:
+            places.release(session, name_at(location))
+
+    def locations(self) -> list[str]:
+        with self.session() as session:
+            return sorted(map(self.location, places.held(session)))
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            with self.dialect.session() as session:
+                yield session
+        except BaseException:
+            self.dialect.known.clear()
+            self._swept.clear()
+            raise
+
+    def scratch(self) -> AbstractContextManager[Staging]:
+        assert self._scratch, "`use_scratch` comes first"
+        return self._scratch()
+
+    def location(self, name: Name) -> str:
+        return "/".join((self.dialect.root, *(quote(part, safe="") for part in name)))
+
+    def table_of(self, replica: Replica) -> Table:
+        return Table(self.dialect, name_at(replica.location), replica.schema)
+
+    def writing(self, replica: Replica, diff: Diff, step: Step) -> Writing:
+        return Writing(self.table_of(replica), replica.writer, diff, step)
+
+    def spooled(self, scratch: Staging, writing: Writing) -> Load:
+        rows, table = writing.diff.rows, writing.table
+        if writing.diff.method in ("append", "overwrite"):
+            rows = rows.selectExpr(*table.schema.cells, SEQUENCE_COLUMN, f"false AS {DELETE_CELL}")
+        cells = table.schema.cells | {SEQUENCE_COLUMN: "bigint", DELETE_CELL: "boolean"}
+        return Load(table, *spool(scratch, rows, cells))
+
+
+def name_at(location: str) -> Name:
+    return Name(*map(unquote, ["", "", *location.split("/")][-2:]))
