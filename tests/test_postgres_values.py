@@ -14,10 +14,10 @@ import pytest
 from psycopg import sql
 from pydantic import TypeAdapter
 
+from cdc_assets.machine.libpq.copy_text import read_text
 from cdc_assets.model.columnar import arrow_type
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column, element_type
-from cdc_assets.sources.postgres.copy_text import read_text
 from cdc_assets.sources.postgres.types import TypeInfo, describe_types, keeps_values
 from cdc_assets.sources.postgres.values import decode_column
 from tests.support.random_values import COLUMNS, SETUP, random_row

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.machine.libpq.scalars import decode_scalars
 from cdc_assets.model.arrays import Mask, as_mask, id_lists
 from cdc_assets.model.columnar import arrow_type
 from cdc_assets.model.debezium import fields, wire
@@ -17,7 +18,6 @@ from cdc_assets.model.events import BEFORE, DELETE, INSERT, UPDATE
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Column, Json, Schema
 from cdc_assets.sources.debezium.unavailable import unavailable
 from cdc_assets.sources.embedded.database import LEFT_OUT, Field, Table
-from cdc_assets.sources.postgres.scalars import decode_scalars
 
 _OPS = pa.array(["r", "c", "u", "d"])
 _OPERATIONS = pa.array([INSERT, INSERT, UPDATE, DELETE])

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import pyarrow as pa
 from psycopg import errors, sql
 
+from cdc_assets.machine.libpq.copy_text import read_text
 from cdc_assets.model.errors import InDoubtError, TransientError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import SNAPSHOT_LOST
 from cdc_assets.sources.postgres.connection import Connection, Server, one
-from cdc_assets.sources.postgres.copy_text import read_text
 from cdc_assets.sources.postgres.values import decode_column
 
 # A query is parsed with the present names, while pg_class shows those of the snapshot.

@@ -8,6 +8,13 @@ from typing import Any, Self
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from cdc_assets.machine.libpq.connecting import (
+    DEFAULTS,
+    PRINTING,
+    REFUSALS,
+    reason_of,
+    tls_parameters,
+)
 from cdc_assets.model.config import SourceConfig
 from cdc_assets.model.errors import CdcError, TransientError
 from cdc_assets.model.passwords import PasswordCommand
@@ -18,12 +25,9 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 APPLICATION = "cdc-assets"
 
 _PINNED = {
-    # These decide how a value is printed, so the log and the copy must have the same.
-    "DateStyle": "ISO,YMD",
+    **PRINTING,
+    # These too decide how a value is printed, so the log and the copy must have the same.
     "IntervalStyle": "postgres",
-    "TimeZone": "UTC",
-    "extra_float_digits": "3",
-    "bytea_output": "hex",
     "lc_monetary": "C",
     "search_path": "pg_catalog",
     "quote_all_identifiers": "off",
@@ -41,39 +45,8 @@ _PINNED = {
     "jit": "off",
 }
 _PINNED_SINCE = {14: "SET idle_session_timeout = 0", 17: "SET transaction_timeout = 0"}
-_DEFAULTS = {
-    "connect_timeout": "5",
-    "keepalives_idle": "20",
-    "keepalives_interval": "5",
-    "keepalives_count": "4",
-    "tcp_user_timeout": "60000",
-}
-_TLS_PARAMETERS = {"mode": "sslmode", "ca": "sslrootcert", "cert": "sslcert", "key": "sslkey"}
-# Before a session exists there is no SQLSTATE, only the server's words.
-_TLS_FAULTS = (
-    "certificate verify failed",
-    "does not match host name",
-    "server does not support SSL",
-    "certificate file",
-    "private key file",
-    "certificate authentication failed",
-    "valid client certificate",
-    "alert unknown ca",
-    "alert certificate",
-    "alert bad certificate",
-    "invalid sslmode",
-)
 _REFUSALS = (
-    *(
-        (words, "tls_failed", "Correct `source.tls`, or the server's own TLS settings.")
-        for words in _TLS_FAULTS
-    ),
-    ("password authentication failed", "wrong_password", "Correct the user or the password."),
-    ("no password supplied", "wrong_password", "Put the password in the URL, or in `password`."),
-    ("pg_hba.conf", "not_allowed", "Allow this user and host in pg_hba.conf, and reload it."),
-    ("does not exist", "not_found", "Correct the database or the user in `source.{key}`."),
-    ("not permitted to log in", "missing_grant", "Give the role LOGIN."),
-    ("permission denied for database", "missing_grant", "Grant the role CONNECT on the database."),
+    *REFUSALS,
     ("WAL sender", "missing_grant", "Give the role REPLICATION."),
     ("walsender", "missing_grant", "Give the role REPLICATION."),
 )
@@ -95,7 +68,7 @@ class Server:
         parameters = conninfo_to_dict(config.url.get_secret_value())
         if config.password:
             parameters["password"] = config.password.get_secret_value()
-        return cls(parameters | _tls_parameters(config), config.command)
+        return cls(parameters | tls_parameters(config.tls), config.command)
 
     @classmethod
     def for_copies(cls, config: SourceConfig) -> Self | None:
@@ -108,7 +81,7 @@ class Server:
             kept.add("password")
         shared = {name: value for name, value in main.items() if name in kept}
         command = None if "password" in own else config.command
-        return cls(shared | _tls_parameters(config) | own, command, "copy_url")
+        return cls(shared | tls_parameters(config.tls) | own, command, "copy_url")
 
     def connect(self, application: str = APPLICATION, **more: str) -> Connection:
         for secret in ("password", "sslpassword"):
@@ -119,7 +92,7 @@ class Server:
             "client_encoding": "UTF8",
             "application_name": application,
         }
-        parameters: dict[str, Any] = _DEFAULTS | self.parameters | ours | more
+        parameters: dict[str, Any] = DEFAULTS | self.parameters | ours | more
         if self.command:
             parameters["password"] = self.command.run()
         try:
@@ -142,22 +115,14 @@ class Server:
             connection.close()
 
     def _refusal(self, error: Exception) -> CdcError:
-        text = str(error)
-        reason = text.partition("FATAL:")[2] or text.partition("\n")[0].rpartition("failed: ")[2]
-        reason = redact(reason.strip().partition("\n")[0].rstrip("."))
+        text, reason = str(error), reason_of(error)
         host, port = self.parameters.get("host", "localhost"), self.parameters.get("port", 5432)
         message = f"Cannot connect to {self.system} at {host}:{port}: {reason}."
         for words, code, remedy in _REFUSALS:
             if words in text:
-                return CdcError(code, message, remedy.format(key=self.key))
+                return CdcError(code, message, remedy.format(section="source", key=self.key))
         remedy = f"Check the host and port in `source.{self.key}`, and that the server is up."
         return TransientError("unreachable", message, remedy)
-
-
-def _tls_parameters(config: SourceConfig) -> dict[str, str]:
-    # Only the keys that were set, so that the URL's own, such as `sslmode`, keep working.
-    chosen = config.tls.model_dump(exclude_unset=True, exclude_none=True)
-    return {_TLS_PARAMETERS[key]: str(value) for key, value in chosen.items()}
 
 
 def major_version(connection: Connection) -> int:

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.machine.libpq.arrays import decode_arrays
+from cdc_assets.machine.libpq.buffers import require
+from cdc_assets.machine.libpq.scalars import decode_scalars
 from cdc_assets.model.arrays import offsets_and_bytes
 from cdc_assets.model.columnar import arrow_type
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.schema import Column
-from cdc_assets.sources.postgres.arrays import decode_arrays
-from cdc_assets.sources.postgres.buffers import require
-from cdc_assets.sources.postgres.scalars import decode_scalars
 
 
 def decode_column(text: pa.StringArray, column: Column) -> dict[str, pa.Array]:

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.machine.libpq.buffers import Decoded, not_null, require, without
 from cdc_assets.model.arrays import as_mask, offsets_and_bytes
-from cdc_assets.sources.postgres.buffers import Decoded, not_null, require, without
 
 _ANY_YEAR = r"^(?P<year>\d{4,7})(?P<rest>-[^B]*\d)(?P<era> BC)?$"
 _DAYS_IN_400_YEARS = 146_097

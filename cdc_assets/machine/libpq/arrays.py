@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cdc_assets.machine.libpq.buffers import Decoded, Mask, not_null, rebuilt, require, without
+from cdc_assets.machine.libpq.scalars import decode_scalars
 from cdc_assets.model.arrays import as_mask, offsets_and_bytes
-from cdc_assets.sources.postgres.buffers import Decoded, Mask, not_null, rebuilt, require, without
-from cdc_assets.sources.postgres.scalars import decode_scalars
 
 # UTF-8 never uses these bytes, so they can stand in for characters that have two meanings.
 _BACKSLASH, _QUOTE, _SEPARATOR = b"\xfd", b"\xfe", b"\xff"

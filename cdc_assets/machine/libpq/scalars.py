@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.machine.libpq.buffers import Decoded, not_null, rebuilt, require, without
+from cdc_assets.machine.libpq.moments import decode_moments
 from cdc_assets.model.arrays import as_mask, offsets_and_bytes
-from cdc_assets.sources.postgres.buffers import Decoded, not_null, rebuilt, require, without
-from cdc_assets.sources.postgres.moments import decode_moments
 
 _DIGITS_IN_128_BITS = 38
 
