@@ -6,8 +6,8 @@ import pytest
 
 from cdc_assets.model import crash_points
 from cdc_assets.model.errors import LeaseLostError
-from cdc_assets.state import tables
 from tests.support.capturing import begun
+from tests.support.crashes import lapse
 from tests.support.judge import read_replica
 from tests.support.lab import PATIENCE_SECONDS, eventually
 from tests.support.sources import quick_only_on
@@ -16,14 +16,6 @@ from tests.support.sources import quick_only_on
 @pytest.fixture
 def listen(monkeypatch):
     return lambda listener: monkeypatch.setattr(crash_points, "listeners", [listener])
-
-
-def lapse(lab):
-    """From here on the writer can store nothing, as if it were dead."""
-    with lab.store.database.write() as connection:
-        connection.execute(
-            tables.leases.update().values(epoch=tables.leases.c.epoch + 1, expires_at=0)
-        )
 
 
 def death():

@@ -37,7 +37,7 @@ def assert_replica_equal(url, table_status):
             replica = _rows(delta)
             rescued = _rescued_cells(replica, names)
             cells = {column: plain_cells(replica[names[column]]) for column in truth.types}
-            _check_rows(list(cells), truth.differences(cells, rescued, replica.num_rows))
+            check_rows(list(cells), truth.differences(cells, rescued, replica.num_rows))
     except AssertionError as error:
         raise AssertionError(f"{label}: {error}") from None
     return {column: set(texts.values()) for column, texts in rescued.items()}
@@ -114,7 +114,7 @@ def _counted(arrow_type):
     return arrow_type
 
 
-def _check_rows(columns, differences):
+def check_rows(columns, differences):
     missing = [(cells, count) for cells, count in differences if count > 0]
     extra = [(cells, -count) for cells, count in differences if count < 0]
     _require(not differences, _report(columns, missing, extra))
