@@ -14,7 +14,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from cdc_assets.model.config import Config
-from cdc_assets.model.config_secrets import conceal_secrets
+from cdc_assets.model.config_secrets import UNUSED, conceal_secrets
 from cdc_assets.model.config_section import KeysError
 from cdc_assets.model.errors import ConfigError
 from cdc_assets.model.plugins import scheme_of
@@ -28,6 +28,7 @@ _BEFORE_PASSWORD = re.compile(
 )
 _SECRET_KEY = re.compile("password|secret|token|credentials|_key$")
 _WRITERS_ONLY = (("target",), ("targets",), ("mask_key",))
+_TARGETS_OWN_SCHEMA = "_cdc_assets"
 _REASONS = {
     "model_type": "expected a mapping",
     "dict_type": "expected a mapping",
@@ -78,6 +79,8 @@ class _File:
         if isinstance(config.state, SecretStr):
             self._place_state(config, content)
             config = self._validate(content)
+        if self._place_targets(config, content):
+            config = self._validate(content)
         conceal_secrets(config)
         return config
 
@@ -89,7 +92,7 @@ class _File:
 
     def _place_state(self, config: Config, content: dict[str, Any]) -> None:
         """Anchor a SQLite file at our folder, and keep PostgreSQL's tables out of every source."""
-        from cdc_assets.model.state_url import database_of, parse_url, schema_of, server_of
+        from cdc_assets.model.state_url import parse_url, schema_of
 
         try:
             state = parse_url(content["state"])
@@ -99,26 +102,51 @@ class _File:
             file = Path(self.path.parent, str(state.database)).resolve()
             content["state"] = state.set(database=str(file)).render_as_string()
             return
-        for name, replicator in config.replicators.items():
-            try:
-                source = parse_url(replicator.source.url.get_secret_value())
-                if not source.drivername.startswith("postgres"):
-                    continue
-                if database_of(source) != database_of(state):
-                    continue
-                is_same = server_of(source) == server_of(state)
-            except ValueError:
-                is_same = False
-            if is_same:
+        for name in config.replicators:
+            if self._is_source(config, content, name, content["state"], schema_of(state)):
                 raise self._error(
                     ("state",),
                     f"`state` is the database that {name} replicates, so each write to the state "
                     "would be a change to read, and nothing may write to a source.",
                     "Give the state a database of its own, best on another server.",
                 )
-            # It may still be the same server, under another name.
-            tables = content["replicators"][name].setdefault("tables", {})
-            tables["exclude"] = [*replicator.tables.exclude, f"{schema_of(state)}.*"]
+
+    def _place_targets(self, config: Config, content: dict[str, Any]) -> bool:
+        """Returns whether any target is PostgreSQL."""
+        targets = [
+            (name, ("target",) if replicator.only_target else ("targets", key), target.url)
+            for name, replicator in config.replicators.items()
+            for key, target in replicator.targets.items()
+            if scheme_of(target.url).startswith("postgres")
+        ]
+        for name, keys, url in targets:
+            if self._is_source(config, content, name, url, _TARGETS_OWN_SCHEMA):
+                raise self._error(
+                    ("replicators", name, *keys),
+                    f"the target is the database that {name} replicates, so each write to it "
+                    "would be a change to read, and nothing may write to a source.",
+                    "Give the replicas a database of their own. It may be on the same server.",
+                )
+        return bool(targets)
+
+    def _is_source(
+        self, config: Config, content: dict[str, Any], name: str, url: str, schema: str
+    ) -> bool:
+        """If it may be, under another name for the server, the replicator leaves `schema` out."""
+        from cdc_assets.model.state_url import database_of, parse_url, server_of
+
+        replicator = config.replicators[name]
+        try:
+            source, other = parse_url(replicator.source.url.get_secret_value()), parse_url(url)
+            if "postgres" not in source.drivername or database_of(source) != database_of(other):
+                return False
+            if server_of(source) == server_of(other):
+                return True
+        except ValueError:
+            pass
+        tables = content["replicators"][name].setdefault("tables", {})
+        tables["exclude"] = [*tables.get("exclude", ()), f"{schema}.*"]
+        return False
 
     def _parse(self) -> Any:
         try:
@@ -177,7 +205,7 @@ class _File:
             is_password = _BEFORE_PASSWORD.fullmatch(value, 0, found.start())
             is_secret = is_password or _SECRET_KEY.search(str(place[-1]))
             if is_secret and not self.connect and place[2:3] in _WRITERS_ONLY:
-                return "unused"
+                return UNUSED
             text = self._variable(found, place)
             if found["secure"] and "password_command" in place:
                 conceal(text)

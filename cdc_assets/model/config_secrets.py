@@ -4,10 +4,13 @@ import re
 import shlex
 from urllib.parse import unquote
 
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from cdc_assets.model.config import Config
 from cdc_assets.model.secrets import conceal
+
+UNUSED = "unused"
+"""Stands for a secret where nothing will connect."""
 
 _PASSWORDS = re.compile(r"://[^:/@]*:([^@]*)@|[?&]\w*password=([^&]*)")
 # A shorter path or command is no token, and concealing it would garble ordinary words.
@@ -34,11 +37,28 @@ def conceal_secrets(config: Config) -> None:
                 conceal(value)
                 conceal(unquote(value))
     servers = [*sources, *(source.signal_topic for source in sources if source.signal_topic)]
-    for command in (server.password_command for server in servers):
-        if isinstance(command, SecretStr):
-            _conceal_token(command.get_secret_value())
-        elif command:
-            _conceal_token(shlex.join(word.get_secret_value() for word in command))
+    for server in servers:
+        _conceal_command(server.password_command)
+    for replicator in config.replicators.values():
+        for target in replicator.targets.values():
+            _conceal_section(target)
+
+
+def _conceal_section(section: BaseModel) -> None:
+    for key, value in section:
+        if key == "password_command":
+            _conceal_command(value)
+        elif isinstance(value, BaseModel):
+            _conceal_section(value)
+        elif isinstance(value, SecretStr) and value.get_secret_value() != UNUSED:
+            conceal(value.get_secret_value())
+
+
+def _conceal_command(command: SecretStr | tuple[SecretStr, ...] | None) -> None:
+    if isinstance(command, SecretStr):
+        _conceal_token(command.get_secret_value())
+    elif command:
+        _conceal_token(shlex.join(word.get_secret_value() for word in command))
 
 
 def _conceal_token(text: str) -> None:

@@ -32,7 +32,9 @@ class Together:
         large = self._store.bytes_between(after, through) > LARGE_BYTES
         try:
             with self._writer.engine.borrow("merge", self._store.target, large=large) as spark:
-                self.commit(self._prepared(spark, tables, through), through)
+                last = max((through, *self._open_ends(tables)))
+                tables = self._catch_up(spark, tables, last)
+                self.commit(self._prepared(spark, tables, last), last)
         except Exception as error:
             for table in tables:
                 self._settle(table.table_id, error)
@@ -42,7 +44,8 @@ class Together:
         """A step that ends past the last round takes the other tables along. Raises if it fails."""
         table_id, through = own.record.table_id, own.step.through
         behind = self._writer.behind(self._store.view(), through)
-        others = self._prepared(spark, [t for t in behind if t.table_id != table_id], through)
+        behind = self._catch_up(spark, [t for t in behind if t.table_id != table_id], through)
+        others = self._prepared(spark, behind, through)
         outcome, *outcomes = self._write([own, *others], through)
         for prepared, failure in zip(others, outcomes, strict=True):
             self._settle(prepared.record.table_id, failure)
@@ -52,6 +55,24 @@ class Together:
     def commit(self, prepared: Sequence[Prepared], through: int) -> None:
         for each, failure in zip(prepared, self._write(prepared, through), strict=True):
             self._settle(each.record.table_id, failure)
+
+    def _open_ends(self, tables: Sequence[TableRecord]) -> set[int]:
+        steps = (step for table in tables for step in self._store.open_steps(table.table_id))
+        return {step.through for step in steps if step.kind == "merge"}
+
+    def _catch_up(
+        self, spark: SparkSession, tables: Sequence[TableRecord], through: int
+    ) -> Sequence[TableRecord]:
+        """A batch that was cut short keeps its range, so all tables stop there on their way.
+
+        Returns those that can go on.
+        """
+        floor = max(record.latest_applied for record in self._store.view().replicas.values())
+        for end in sorted(end for end in self._open_ends(tables) if floor <= end < through):
+            self.commit(self._prepared(spark, tables, end), end)
+            view = self._store.view()
+            tables = [t for t in tables if self._writer.version_at(view, t, end) is not None]
+        return tables
 
     def _prepared(
         self, spark: SparkSession, tables: Sequence[TableRecord], through: int

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -32,7 +32,7 @@ class Found:
     identity: str = ""
     """Survives `rename` and `alter`, and differs for a table that was dropped and made again."""
     touched: bool = False
-    """Whether someone else is known to have changed its rows since the last copy."""
+    """Whether someone else is known to have changed its rows. Only an overwrite ends that."""
 
     @property
     def fingerprint(self) -> str:
@@ -86,25 +86,33 @@ class Catalogue(ABC):
         """Surrounds all the work on those tables. Where DDL can be undone, a transaction."""
         return nullcontext()
 
-    def snapshot(self) -> AbstractContextManager[object]:
-        """Surrounds an export. Without a snapshot, one that a step overtakes is begun again."""
-        return nullcontext()
+    def snapshot(self, name: Name) -> AbstractContextManager[bool]:
+        """Surrounds an export, and says whether all its queries see one moment.
+
+        If not, the ledger is read again once the first piece has come.
+        """
+        return nullcontext(False)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.run("BEGIN")
+        try:
+            yield
+        except BaseException:
+            with suppress(Exception):
+                self.run("ROLLBACK")
+            raise
+        self.run("COMMIT")
 
     def commit(self, guard: Statement, statements: Sequence[str] = ()) -> bool:
         """All in one transaction, but only if `guard` changes a row. Returns whether it did."""
         if not statements:
             return self.run(*guard) > 0
-        self.run("BEGIN")
-        try:
+        with self.transaction():
             if held := self.run(*guard) > 0:
                 for statement in statements:
                     self.run(statement)
                 passing("mid_write")
-        except BaseException:
-            with suppress(Exception):
-                self.run("ROLLBACK")
-            raise
-        self.run("COMMIT" if held else "ROLLBACK")
         return held
 
     def create_schema(self, schema: str) -> None:

@@ -18,23 +18,23 @@ _TRIES = 4
 
 
 class Export:
-    """`version` and `has_true_hashes` are known once the pieces have been read."""
+    """`version` and `is_mendable` are known once the pieces have been read."""
 
     def __init__(self, session: Session, table: Table, among: Keys | None) -> None:
         self._session, self._table, self._among = session, table, among
         self.version = 0
-        self.has_true_hashes = True
+        self.is_mendable = True
 
     def __iter__(self) -> Iterator[pa.Table]:
         session, table = self._session, self._table
         for _ in range(_TRIES):
-            with session.snapshot():
+            with session.snapshot(table.name) as is_one_moment:
                 entry = self._entry()
                 pieces = self._cells()
                 try:
                     first = next(pieces, None)
                     # The query has begun, and sees no later step.
-                    if session.entry(table.name) == entry:
+                    if is_one_moment or session.entry(table.name) == entry:
                         self.version = entry.step
                         yield from chain([] if first is None else [first], pieces)
                         return
@@ -49,6 +49,7 @@ class Export:
             raise gone(table.name)
         if standing.found.types != table.types or standing.replica.layout != table.layout:
             raise altered(table.name)
+        self.is_mendable = not standing.found.touched
         return standing.replica
 
     def _cells(self) -> Generator[pa.Table, None, None]:
@@ -57,9 +58,9 @@ class Export:
         try:
             for piece in gathered(p.rename_columns(schema.names).cast(schema) for p in scanned):
                 cells = to_cells(table, piece)
-                if table.is_hashed and self._among is None and self.has_true_hashes:
+                if table.is_hashed and self._among is None and self.is_mendable:
                     stored = piece[table.match[0].name].combine_chunks()
-                    self.has_true_hashes = stored.equals(hashes(table, cells))
+                    self.is_mendable = stored.equals(hashes(table, cells))
                 yield cells
         except ValueError as error:
             message = f"{table.name} holds a value that this replicator cannot have written."

@@ -70,7 +70,7 @@ class Ledger(Catalogue):
         return [entry for ledger in self.ledgers() for entry in self._entries(ledger, "TRUE", ())]
 
     def require_ledger(self, name: Name) -> None:
-        if not self._has(ledger := self.ledger(name)):
+        if not self.has(ledger := self.ledger(name)):
             if self.tables(ledger.schema) is None:
                 self.create_schema(ledger.schema)
             self.create(ledger, self.ledger_fields, [each.name for each in self.ledger_fields[:2]])
@@ -95,21 +95,21 @@ class Ledger(Catalogue):
         return Statement(sql, (*values[2:], *before.name, before.revision))
 
     def forget(self, name: Name) -> None:
-        if self._has(ledger := self.ledger(name)):
+        if self.has(ledger := self.ledger(name)):
             self.run(f"DELETE FROM {self.full(ledger)} WHERE {self._named(0)}", name)
 
     def _named(self, first: int) -> str:
         schema, table = (self.quote(each.name) for each in self.ledger_fields[:2])
         return f"{schema} = {self.placeholder(first)} AND {table} = {self.placeholder(first + 1)}"
 
-    def _has(self, ledger: Name) -> bool:
+    def has(self, ledger: Name) -> bool:
         if ledger not in self.dialect.known and self.describe(ledger) is None:
             return False
         self.dialect.known.add(ledger)
         return True
 
     def _entries(self, ledger: Name, where: str, values: tuple[Value, ...]) -> list[Entry]:
-        if not self._has(ledger):
+        if not self.has(ledger):
             return []
         columns = ", ".join(self.quote(each.name) for each in self.ledger_fields)
         rows = self.query(f"SELECT {columns} FROM {self.full(ledger)} WHERE {where}", values)

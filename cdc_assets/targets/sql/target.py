@@ -36,7 +36,7 @@ class SqlTarget:
         self.dialect = dialect
         self._scratch: Scratch | None = None
         self._swept: set[Name] = set()
-        self._truly_hashed: WeakSet[DataFrame] = WeakSet()
+        self._mendable: WeakSet[DataFrame] = WeakSet()
 
     def use_scratch(self, scratch: Scratch) -> None:
         self._scratch = scratch
@@ -105,12 +105,12 @@ class SqlTarget:
             with self.session() as session:
                 export = Export(session, table, keys)
                 rows = frame(spark, scratch, export, schema.cells | {SEQUENCE_COLUMN: "bigint"})
-        if among is None and export.has_true_hashes:
-            self._truly_hashed.add(rows)
+        if among is None and export.is_mendable:
+            self._mendable.add(rows)
         return export.version, rows
 
     def is_mendable(self, replica: Replica, exported: "DataFrame") -> bool:
-        if self.table_of(replica).is_hashed and exported not in self._truly_hashed:
+        if exported not in self._mendable:
             return False
         if not replica.schema.is_unique:
             return True
