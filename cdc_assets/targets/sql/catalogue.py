@@ -30,7 +30,7 @@ class Found:
     types: Mapping[str, str]
     """By column, spelled as in `Holding.type`."""
     identity: str = ""
-    """Survives `rename` and `alter`, and differs for a table that was dropped and made again."""
+    """Differs for a table that was dropped and made again."""
     touched: bool = False
     """Whether someone else is known to have changed its rows. Only an overwrite ends that."""
 

@@ -12,6 +12,7 @@ from cdc_assets.targets.sql.names import Name, Naming
 
 if TYPE_CHECKING:
     from cdc_assets.targets.sql.session import Session
+    from cdc_assets.targets.sql.table import Table
 
 
 class Dialect(ABC):
@@ -22,6 +23,8 @@ class Dialect(ABC):
     """Holds a JSON object, which travels as text."""
     rescued_bytes: ClassVar[int]
     """A row that has more to rescue fails its table."""
+    rescued_text_bytes: ClassVar[int | None] = None
+    """If JSON strings have a limit, a longer text is stored as an array of its parts."""
     hash_type: ClassVar[str]
     """Holds 32 hexadecimal digits."""
     max_key_columns: ClassVar[int] = 16
@@ -43,6 +46,10 @@ class Dialect(ABC):
 
         The driver's errors must leave it as CdcError, with no row's values in them.
         """
+
+    def arrangement(self, table: "Table") -> str:
+        """What else only `alter` can change, such as its clustering."""
+        return ""
 
     def problems(self, session: "Session") -> list[Problem]:
         """Missing grants and settings. Changes nothing."""

@@ -25,12 +25,22 @@ def move(session: Session, old: Name, new: Name) -> None:
             return
         if here.replica:
             there = Standing.of(session, new)
-            if there.found:
+            if there.found and not _is_copy(there.replica, here.replica):
                 raise occupied(new)
+            if there.found:
+                # Where a rename is a copy and a drop, it was cut short between the two.
+                session.drop(new)
             session.require_ledger(new)
             require_schema(session, new.schema)
-            swap(session, there.entry, here.replica.then(schema_name=new[0], table_name=new[1]))
+            moved = here.replica.then(schema_name=new.schema, table_name=new.table)
+            swap(session, there.entry, moved)
             session.rename(old, new)
+            if session.entry(old) != here.replica:
+                # A stale writer has landed a step meanwhile.
+                swap(session, moved, moved.then(dirty=True))
+            elif (found := session.describe(new)) and not here.is_disturbed:
+                if found.fingerprint != moved.fingerprint:
+                    swap(session, moved, moved.then(fingerprint=found.fingerprint))
         _leave(session, old)
 
 
@@ -51,6 +61,10 @@ def held(session: Session) -> list[Name]:
     names = {entry.name for entry in session.entries() if entry.table_name and not entry.released}
     there = {schema: session.tables(schema) or () for schema in {name.schema for name in names}}
     return sorted(name for name in names if name.table in there[name.schema])
+
+
+def _is_copy(one: Entry | None, other: Entry) -> bool:
+    return one is not None and one.writer == other.writer and one.step <= other.step
 
 
 def _leave(session: Session, name: Name) -> None:

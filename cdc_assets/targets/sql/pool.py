@@ -18,6 +18,8 @@ from cdc_assets.model.errors import CdcError, TransientError
 
 PROBE_SECONDS = 15.0
 _IDLE_CONNECTIONS = 2
+# A driver may remember every statement that a connection has run.
+_LIFE_SECONDS = 3600
 
 C = TypeVar("C")
 
@@ -32,7 +34,9 @@ class Pool(Generic[C]):
     ) -> None:
         self._connect: Callable[[], Any] = connect
         self._fileno, self._is_alive = fileno, is_alive
-        self._pool = QueuePool(self._connect, _IDLE_CONNECTIONS, -1, reset_on_return=None)
+        self._pool = QueuePool(
+            self._connect, _IDLE_CONNECTIONS, -1, reset_on_return=None, recycle=_LIFE_SECONDS
+        )
         weakref.finalize(self, self._pool.dispose)
 
     @contextmanager

@@ -38,7 +38,8 @@ def rescued(table: Table, cells: pa.Table, unfit: Mapping[int, pa.Array]) -> pa.
                 objects[row][name] = without_nul(text)
                 if as_targets(column, text) is not None:
                     objects[row][_SOURCES] = f"{objects[row].get(_SOURCES, '')} {column.id}".strip()
-    texts = _spread({n: json.dumps(o, ensure_ascii=False) for n, o in objects.items()}, len(cells))
+    limit = table.dialect.rescued_text_bytes
+    texts = _spread({row: _json(each, limit) for row, each in objects.items()}, len(cells))
     if (pc.max(pc.binary_length(texts)).as_py() or 0) > table.dialect.rescued_bytes:
         raise CdcError(
             "value_too_large",
@@ -55,9 +56,7 @@ def restored(table: Table, cells: Mapping[str, pa.Array], objects: pa.Array) -> 
     columns = {table.names[column.id]: column for column in table.schema.columns}
     as_targets = cache(lambda column, text: _as_targets(table, column, text))
     for row, text in zip(_rows(objects.is_valid()), objects.drop_null().to_pylist(), strict=True):
-        texts = json.loads(text)
-        if not isinstance(texts, dict) or not all(isinstance(t, str) for t in texts.values()):
-            raise ValueError(f"{RESCUED_COLUMN} is not as it was written")
+        texts = _texts(text)
         sources = texts.get(_SOURCES, "").split()
         for name in texts.keys() & columns.keys():
             column, text = columns[name], with_nul(texts[name])
@@ -77,6 +76,22 @@ def restored(table: Table, cells: Mapping[str, pa.Array], objects: pa.Array) -> 
         if column.rescuable:
             whole[column.rescue] = _spread(found[column.rescue], len(objects))
     return whole
+
+
+def _json(texts: Mapping[str, str], limit: int | None) -> str:
+    def parts(text: str) -> str | list[str]:
+        if limit is None or len(text.encode()) <= limit:
+            return text
+        return [text[start : start + limit // 4] for start in range(0, len(text), limit // 4)]
+
+    return json.dumps({name: parts(text) for name, text in texts.items()}, ensure_ascii=False)
+
+
+def _texts(text: str) -> dict[str, str]:
+    try:
+        return {name: "".join(parts) for name, parts in json.loads(text).items()}
+    except (AttributeError, TypeError) as error:
+        raise ValueError(f"{RESCUED_COLUMN} is not as it was written") from error
 
 
 def _as_targets(table: Table, column: Column, text: str) -> pa.Scalar | None:

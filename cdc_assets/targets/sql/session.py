@@ -49,7 +49,7 @@ class Session(Ledger):
         if not rows.size:
             yield None
             return
-        prefix = self._load_prefix(rows.table.name)
+        prefix = self.load_prefix(rows.table.name)
         name = self.dialect.naming.own(prefix + uuid.uuid4().hex[:16])
         try:
             self.create(name, rows.fields)
@@ -63,7 +63,7 @@ class Session(Ledger):
     def sweep(self, name: Name) -> None:
         """Drop the loads that a killed writer of that table has left."""
         if self.has_lasting_loads:
-            home, prefix = self.dialect.naming.own(self._load_prefix(name))
+            home, prefix = self.dialect.naming.own(self.load_prefix(name))
             for table in self.tables(home) or ():
                 if table.startswith(prefix):
                     self.drop(Name(home, table))
@@ -108,6 +108,10 @@ class Session(Ledger):
             f" USING {self.full(staged)} AS given WHERE {condition}"
         )
 
+    def same(self, one: str, other: str) -> str:
+        """As `=`, but NULL is the same as NULL."""
+        return f"({one} = {other} OR ({one} IS NULL AND {other} IS NULL))"
+
     def added(self, field: Field) -> str:
         """SQL for a replica's value, from the staged row `given`."""
         return f"given.{self.quote(field.name)}"
@@ -127,8 +131,9 @@ class Session(Ledger):
             if staged:
                 match, *nulls = self._matches(table, "held", among.has_null_keys)
                 found = f"EXISTS (SELECT 1 FROM {self.full(staged)} AS given WHERE {match})"
-                where = " OR ".join([found, *(self._null_key(table, "held") for _ in nulls)])
-                yield from self.unload(f"{sql} WHERE {where}", table.fields)
+                parts = [found, *(self._null_key(table, "held") for _ in nulls)]
+                union = " UNION ALL ".join(f"{sql} WHERE {part}" for part in parts)
+                yield from self.unload(union, table.fields)
 
     def _matches(self, table: Table, held: str, has_null_keys: bool) -> list[str]:
         """No index or hash join serves a comparison that takes NULLs, so they go apart."""
@@ -138,11 +143,11 @@ class Session(Ledger):
         equal = " AND ".join(f"{one} = {other}" for one, other in pairs)
         if not has_null_keys:
             return [equal]
-        same = (f"({a} = {b} OR ({a} IS NULL AND {b} IS NULL))" for a, b in pairs)
+        same = (self.same(one, other) for one, other in pairs)
         return [equal, " AND ".join([*(self._null_key(table, n) for n in (held, "given")), *same])]
 
     def _null_key(self, table: Table, row: str) -> str:
         return "(" + " OR ".join(f"{row}.{self.quote(f.name)} IS NULL" for f in table.match) + ")"
 
-    def _load_prefix(self, name: Name) -> str:
+    def load_prefix(self, name: Name) -> str:
         return f"load_{digest(*name, length=16)}_"

@@ -95,7 +95,8 @@ class Table:
     def layout(self) -> str:
         """All that its key or index depends on."""
         key = ",".join(str(column.id) for column in self.schema.key_columns)
-        return f"{'hash' if self.is_hashed else 'key'}({key}) {self.schema.shape.mode}"
+        match = f"{'hash' if self.is_hashed else 'key'}({key})"
+        return f"{match} {self.schema.shape.mode} {self.dialect.arrangement(self)}".strip()
 
     def _field(self, name: str, spark_type: str) -> Field:
         holding = self.dialect.holding(spark_type)
