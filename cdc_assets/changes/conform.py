@@ -41,6 +41,8 @@ def _left_out(new: Schema) -> str:
 
 
 def _kept(old: Column, new: Column, prefix: str) -> tuple[str, str]:
+    if old.treatment != new.treatment:
+        raise InDoubtError("type_changed", f"The mask or the type of {new.name} has changed.")
     if not widens(old.type, new.type):
         raise InDoubtError(
             "type_changed",

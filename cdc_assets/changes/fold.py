@@ -1,12 +1,14 @@
 """Brings a copy up to date with the events that it did not see."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cdc_assets.changes.diff import Traits, diff, table_rows
+from cdc_assets.changes.filters import matching
 from cdc_assets.changes.identity import among, not_among
 from cdc_assets.changes.keyed import changes_by_key, key_cells, last_per_key, moved
 from cdc_assets.changes.multiset import changed_groups, replacements
-from cdc_assets.model.schema import Schema
+from cdc_assets.model.schema import Schema, Shape
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -15,11 +17,18 @@ if TYPE_CHECKING:
 def fold(
     copied: "DataFrame", events: "DataFrame | None", schema: Schema, traits: Traits, resumed: bool
 ) -> "DataFrame":
-    """The whole table after `events`, which are those that the copy's first snapshot did not see.
+    """The matching rows after `events`, which are those that the copy's first snapshot did not see.
 
     If `resumed`, the rows marked `_later` were read under later snapshots, so any key that an
     event touches may be missing, doubled or already newer. The log's version of it wins.
     """
+    every_row = _fold(copied, events, replace(schema, shape=Shape()), traits, resumed)
+    return matching(every_row, schema)
+
+
+def _fold(
+    copied: "DataFrame", events: "DataFrame | None", schema: Schema, traits: Traits, resumed: bool
+) -> "DataFrame":
     if resumed and not schema.key:
         raise ValueError("the copy of a table without a key cannot be resumed")
     rows = table_rows(copied, schema)

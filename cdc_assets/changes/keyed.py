@@ -1,6 +1,6 @@
 """The last change per key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from cdc_assets.changes.identity import Cells, identities, same
@@ -22,7 +22,7 @@ def moved(schema: Schema) -> str:
     return f"coalesce(_operation = '{UPDATE}' AND _has_before AND NOT ({stays}), false)"
 
 
-def changes_by_key(events: "DataFrame", schema: Schema) -> "DataFrame":
+def changes_by_key(events: "DataFrame", schema: Schema, carried: Sequence[str] = ()) -> "DataFrame":
     """A tombstone (`_delete`) or an upsert per event; for a key update, one of each.
 
     `_moved` marks both halves of a key update, and `_arrives` an upsert that brings a row to its
@@ -43,6 +43,7 @@ def changes_by_key(events: "DataFrame", schema: Schema) -> "DataFrame":
             "_moved",
             f"NOT _delete AND (_moved OR _operation = '{INSERT}') AS _arrives",
             "_left_out",
+            *carried,
         )
     )
 

@@ -21,11 +21,24 @@ from cdc_assets.model.schema import Column, Schema, cells_of
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+LOST = "_lost"
+"""The ids of a change's columns whose values are nowhere to be found."""
+
 
 def last_with_left_outs(
     changes: "DataFrame", schema: Schema, base: Callable[[], "DataFrame"]
 ) -> "DataFrame | None":
     """The last change per key, with every value. None if no change leaves one out."""
+    if (last := with_left_outs(changes, schema, base, only_last=True)) is None:
+        return None
+    deleted = f"IF(size({LOST}) > 0, {raise_doubt('left_out_value')}, _delete) AS _delete"
+    return last.selectExpr(*schema.cells, "_sequence_num", deleted)
+
+
+def with_left_outs(
+    changes: "DataFrame", schema: Schema, base: Callable[[], "DataFrame"], *, only_last: bool
+) -> "DataFrame | None":
+    """The changes, or each key's last, with the values that can be found, and `LOST`."""
     ids, any_moved = (
         changes.where("size(_left_out) > 0")
         .selectExpr("array_distinct(flatten(collect_set(_left_out)))", "bool_or(_moved)")
@@ -36,18 +49,16 @@ def last_with_left_outs(
         return None
     key = cells_of(schema.key_columns)
     trails = _trails(changes, key, columns)
-    last = trails.where("_last")
+    last = trails.where("_last") if only_last else trails
     if any_moved:
         last = _follow(last, _shortened(trails.where("_delete AND _moved"), columns), columns)
     last = _from_base(last, base(), key, columns)
 
-    values = {name: name for name in schema.cells}
-    for column in columns:
-        lost = f"_v{column.id} IS NULL AND NOT _delete"
-        for name in column.cells:
-            values[name] = f"IF({lost}, {raise_doubt('left_out_value')}, _v{column.id}.{name})"
-    cells = (f"{value} AS {name}" for name, value in values.items())
-    return last.selectExpr(*cells, "_sequence_num", "_delete")
+    values = {name: name for name in changes.columns}
+    values |= {name: f"_v{column.id}.{name}" for column in columns for name in column.cells}
+    lost = (f"IF(_v{column.id} IS NULL AND NOT _delete, {column.id}, NULL)" for column in columns)
+    values[LOST] = f"array_compact(array({', '.join(lost)}))"
+    return last.selectExpr(*(f"{value} AS {name}" for name, value in values.items()))
 
 
 def _trails(changes: "DataFrame", key: Cells, columns: list[Column]) -> "DataFrame":

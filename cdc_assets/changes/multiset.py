@@ -1,9 +1,11 @@
 """Tables as multisets: groups of equal rows, each with the counts `_held` and `_wanted`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cdc_assets.changes.checkpoint import checkpoint
 from cdc_assets.changes.doubts import raise_doubt
+from cdc_assets.changes.filters import matching
 from cdc_assets.changes.identity import among, condition, identity, is_floating
 from cdc_assets.model.events import BEFORE, DELETE, INSERT
 from cdc_assets.model.schema import Schema
@@ -42,21 +44,26 @@ def grouped(counts: "DataFrame", schema: Schema) -> "DataFrame":
     )
 
 
-def net_changes(events: "DataFrame", schema: Schema) -> "DataFrame":
-    """The groups whose size the events change, with the change in `_wanted`."""
+def signed(events: "DataFrame", schema: Schema, carried: Sequence[str] = ()) -> "DataFrame":
+    """Each row that the events add or remove, with 1 or -1 in `_wanted`."""
     whole = "coalesce(_has_before, false) AND NOT coalesce(size(_left_out) > 0, false)"
     signs = (
         f"CASE WHEN _operation = '{INSERT}' THEN array(1L)"
         f" WHEN _operation = '{DELETE}' THEN array(-1L)"
         f" WHEN {whole} THEN array(-1L, 1L) ELSE {raise_doubt('no_before_image')} END"
     )
-    counts = events.selectExpr("*", f"explode({signs}) AS _wanted").selectExpr(
+    return events.selectExpr("*", f"explode({signs}) AS _wanted").selectExpr(
         *(f"IF(_wanted < 0, {BEFORE}{name}, {name}) AS {name}" for name in schema.cells),
         "_sequence_num",
         "0L AS _held",
         "_wanted",
+        *carried,
     )
-    return grouped(counts, schema).where("_wanted != 0")
+
+
+def net_changes(events: "DataFrame", schema: Schema) -> "DataFrame":
+    """The matching groups whose size the events change, with the change in `_wanted`."""
+    return grouped(matching(signed(events, schema), schema), schema).where("_wanted != 0")
 
 
 def changed_groups(events: "DataFrame", base: "DataFrame", schema: Schema) -> "DataFrame":

@@ -251,6 +251,11 @@ class ReplicatorConfig(Section):
         return self._name
 
     @property
+    def secret(self) -> bytes:
+        """What hashes are keyed by."""
+        return self.mask_key.get_secret_value().encode() if self.mask_key else b""
+
+    @property
     def targets(self) -> dict[str, TargetConfig]:
         return {TARGET_NAME: self.only_target} if self.only_target else self.named_targets
 

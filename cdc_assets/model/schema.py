@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from cdc_assets.model.errors import Problem
-
 Json = Any
 
 SEQUENCE_COLUMN = "_sequence_num"
@@ -42,6 +40,11 @@ class Column:
     fill: Fill | None = None
     treatment: str = ""
     """What was done to the source's values: a mask or a cast. Values of two never mix."""
+
+    @property
+    def mask(self) -> str | None:
+        kind = self.treatment.partition(":")[0]
+        return kind if kind in ("hash", "redact", "nullify") else None
 
     @property
     def cell(self) -> str:
@@ -111,8 +114,10 @@ class Origin:
     """Its names, present and former, that options refer to."""
     columns: tuple[tuple[int, str], ...] = ()
     """The same for its columns, dropped ones too. So an option survives a rename."""
-    warnings: tuple[str, ...] = ()
-    refusal: Problem | None = None
+    suspects: tuple[tuple[int, str], ...] = ()
+    """Columns that may be a hidden one under a new name, each with that one's name."""
+    salt: str = ""
+    """The key of `_row_key`, in hex. It never leaves the state store."""
 
 
 @dataclass(frozen=True)
@@ -139,6 +144,17 @@ class Schema:
         return replace(self, columns=self.columns + lacking) if lacking else self
 
     @property
+    def mirrored(self) -> "Schema":
+        """The same table, with no row that the source has ceased to have."""
+        columns = tuple(c for c in self.columns if c not in _TIMES[self.shape.mode])
+        return replace(self, columns=columns, shape=replace(self.shape, mode="mirror"))
+
+    @property
+    def is_shaped(self) -> bool:
+        """Whether a replica's rows are others than the source's."""
+        return bool(self.shape.where) or self.shape.mode != "mirror"
+
+    @property
     def ending(self) -> Column | None:
         """The stored column that is NULL just in the rows which the source still has."""
         return next(reversed(_TIMES[self.shape.mode]), None)
@@ -151,8 +167,7 @@ class Schema:
     @property
     def identity(self) -> tuple[Column, ...]:
         """The columns that tell one of the source's rows from another."""
-        times = _TIMES[self.shape.mode]
-        return self.key_columns or tuple(c for c in self.columns if c not in times)
+        return self.key_columns or self.mirrored.columns
 
     @property
     def cells(self) -> dict[str, str]:

@@ -1,28 +1,36 @@
 """Brings one replica to a sequence number: first to the newest schema, then through its events."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import diff
-from cdc_assets.changes.identity import touched
+from cdc_assets.changes.shaped import filtered_diff, versioned_diff
+from cdc_assets.changes.versions import Truncate, present
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.schema import Schema
-from cdc_assets.model.target import Diff, Step
+from cdc_assets.model.target import Diff, Step, UnsuitedError
+from cdc_assets.replicator.bad_values import bad_value, is_strict, refuse_rescued
 from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.direct import Changes, unless_unsuited
 from cdc_assets.replicator.frames import Staged, no_rows
+from cdc_assets.replicator.logged import events_of, touched_rows
 from cdc_assets.replicator.steps import Prepared, Steps
-from cdc_assets.replicator.stored import stored_rows
+from cdc_assets.replicator.stored import stored_alike, stored_rows
 from cdc_assets.state.records import ReplicaRecord, TableRecord
 
 
 def prepare(steps: Steps, spark: SparkSession, table: TableRecord, through: int) -> Prepared | None:
     """The merge that takes the replica to `through`, if one is due. Steps before it are written."""
-    while due := _next_step(steps, table, through):
+
+    def vet(record: ReplicaRecord, step: Step) -> None:
+        # Only what would be written counts: not a row that was mended since, or does not match.
+        schema = steps.store.schema(table.table_id, step.schema_version)
+        refuse_rescued(steps.replicator, table, _merged(steps, spark, record, step).rows, schema)
+
+    while due := next_step(steps, table, through, vet):
         record, step = due
         build = _reshaped if step.kind == "reshape" else _merged
         prepared = Prepared(record, step, build(steps, spark, record, step))
@@ -36,8 +44,12 @@ def apply_directly(
     steps: Steps, table: TableRecord, through: int, stopping: threading.Event
 ) -> bool:
     """Write the steps that need no Spark. Returns whether that was all of them."""
+
+    def vet(record: ReplicaRecord, step: Step) -> None:
+        raise UnsuitedError("one of its values may stop it")
+
     with unless_unsuited(table.full_name):
-        while due := _next_step(steps, table, through):
+        while due := next_step(steps, table, through, vet):
             record, step = due
             if step.kind != "merge":
                 return False
@@ -49,7 +61,13 @@ def apply_directly(
     return False
 
 
-def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaRecord, Step] | None:
+def next_step(
+    steps: Steps,
+    table: TableRecord,
+    through: int,
+    vet: Callable[[ReplicaRecord, Step], None] | None = None,
+) -> tuple[ReplicaRecord, Step] | None:
+    """Records it. If it has a bad value and `on_bad_value` is `fail`, it must first pass `vet`."""
     audit = steps.audit(table.table_id)
     record, applied = audit.record, audit.record.latest_applied
     if record.doubt:
@@ -66,7 +84,11 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
         )
     elif staged := Staged.between(steps.replicator, table.table_id, applied, through):
         step = Step(audit.next_number, "merge", applied, through, record.schema_version)
-        rescued = staged.rescued
+        if (rescued := staged.rescued) and is_strict(steps.replicator, table):
+            if vet is None:
+                raise bad_value(steps.replicator, table, "its column")
+            vet(record, step)
+            rescued = 0
     else:
         return None
     steps.ledger.begin_step(table.table_id, step, rescued, None)
@@ -74,39 +96,28 @@ def _next_step(steps: Steps, table: TableRecord, through: int) -> tuple[ReplicaR
 
 
 def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
-    schema = steps.store.schema(record.table_id, step.schema_version)
-    staged = Staged.between(steps.replicator, record.table_id, step.after, step.through)
-
-    @cache
-    def base() -> DataFrame:
-        # A cascade may reach any row.
-        among = None if staged.cascades else touched(staged.events(spark, schema), schema)
-        return _held(steps, spark, record, among)
-
-    events, traits = all_events(spark, staged, schema, base)
-    return diff(events, schema, replace(traits, partial=not record.copies), base)
+    schema = steps.replicator.schema(record.table_id, step.schema_version)
+    stretches = Staged.stretches(steps.replicator, record.table_id, step.after, step.through)
+    if not schema.ending:
+        base = touched_rows(spark, record, stretches[-1:], schema)
+        events, traits = all_events(spark, stretches[-1], schema, base)
+        reduce = filtered_diff if schema.shape.where else diff
+        return reduce(events, schema, replace(traits, partial=not record.copies), base)
+    stored = touched_rows(spark, record, stretches, schema)
+    events, traits = events_of(spark, stretches, schema, lambda: present(stored(), schema))
+    ends = filter(None, (stretch.ended_by for stretch in stretches))
+    truncates = [Truncate(end.sequence, end.transaction_id, end.position, end.time) for end in ends]
+    traits = replace(traits, partial=not record.copies)
+    return versioned_diff(events, schema, traits, truncates, stored)
 
 
 def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
-    old = steps.store.schema(record.table_id, record.schema_version).stored
-    new = steps.store.schema(record.table_id, step.schema_version).stored
+    replicator, replica = steps.replicator, steps.replicator.replica(record)
+    old, new = replica.schema, replicator.replica(record, step.schema_version).schema
     # Old rows read as NULL in a column that their files lack, so such a column needs no rewrite.
     filled = tuple(column for column in new.columns if column.id in old.ids or column.fill)
-    if stored_alike(steps, old, replace(new, columns=filled)):
-        return Diff(no_rows(spark, new), "append")
-    return Diff(conform(_held(steps, spark, record), old, new), "overwrite")
-
-
-def stored_alike(steps: Steps, old: Schema, new: Schema) -> bool:
-    """Whether a replica in the one schema is, as it stands, a replica in the other."""
-    target = steps.replicator.target
-    is_named_alike = target.column_names(old) == target.column_names(new)
-    return old.cells == new.cells and is_named_alike and target.layout(old) == target.layout(new)
-
-
-def _held(
-    steps: Steps, spark: SparkSession, record: ReplicaRecord, among: DataFrame | None = None
-) -> DataFrame:
+    if stored_alike(replicator.target, old, replace(new, columns=filled)):
+        return Diff(no_rows(spark, new), "append", former=old)
     assert record.version is not None
-    replica = steps.replicator.replica(record)
-    return stored_rows(steps.replicator, spark, replica, record.version, among)
+    rows = stored_rows(replicator, spark, replica, record.version)
+    return Diff(conform(rows, old, new), "overwrite", former=old)

@@ -8,13 +8,18 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Rows, Truncated
+from cdc_assets.changes.direct.treatments import Projection
+from cdc_assets.model.errors import Problem
+from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Rows, TableInfo, Truncated
 from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
-from cdc_assets.model.source import Replaying
+from cdc_assets.model.source import Log, Replaying
 from cdc_assets.replicator.event_files import write_events
 from cdc_assets.replicator.holds import Name, alterations, is_held
 from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.projection import copy_reason, projected
+from cdc_assets.replicator.projection_names import BAD_OPTIONS
 from cdc_assets.replicator.replays import ask_for_replays
+from cdc_assets.replicator.restaging import restaged
 from cdc_assets.replicator.retries import logger
 from cdc_assets.replicator.signal_topic import Listener
 from cdc_assets.replicator.signals import Signal, signals_in
@@ -24,6 +29,15 @@ from cdc_assets.state.records import EventKind, Hold, HoldKind, Standing, TableE
 # How stale `read_through` may grow before a batch that holds nothing else is worth a commit.
 _IDLE_COMMIT_SECONDS = 5.0
 _RETURNED = "It is replicated again."
+_AWAITS_REPLAY = Problem(
+    BAD_OPTIONS,
+    "A change in the source has changed what its options make of it.",
+    "It is read again from its topic by itself.",
+)
+
+
+def _is_ours(refusal: Problem | None) -> bool:
+    return refusal is not None and refusal.code == BAD_OPTIONS
 
 
 class BatchBuilder:
@@ -39,14 +53,18 @@ class BatchBuilder:
         self.names = {id_: (table.schema_name, table.name) for id_, table in view.tables.items()}
         self.standings = {id_: table.standing for id_, table in view.tables.items()}
         self.signals: list[Signal] = []
+        self.muted = {id_ for id_, table in view.tables.items() if _is_ours(table.refusal)}
+        """The tables whose options do not fit, so that a row might be staged unmasked."""
+        self._restaged: dict[str, str | None] = {}
 
     def write(self, rows: Rows | Cascades) -> None:
         table_id, events = rows.table_id, rows.events
         schema = self._schema(table_id)
         if isinstance(rows, Rows) and self.config.tables.is_signal_table(*self.names[table_id]):
-            self.signals += signals_in(events, schema)
-        if self.standings[table_id] == "watched":
+            self.signals += signals_in(events, schema.in_source)
+        if self.standings[table_id] == "watched" or table_id in self.muted:
             return
+        events = Projection(schema, self.config.secret).events(events)
         version = pa.scalar(self.versions[table_id], "int32")
         events = (
             events.drop_columns(SEQUENCE_COLUMN)
@@ -61,21 +79,22 @@ class BatchBuilder:
         )
 
     def describe(self, event: Described) -> None:
-        table, sequence = event.table, self._sequence(event.ordinal)
-        name = (table.schema_name, table.name)
-        old = self._schema(table.id) if table.id in self.versions else None
+        sequence, name = self._sequence(event.ordinal), (event.table.schema_name, event.table.name)
+        old = self._schema(event.table.id) if event.table.id in self.versions else None
+        can_copy = self.replicator.source.capabilities.can_copy
+        table = projected(event.table, old, self.config, is_traced=can_copy and not event.doubt)
+        reason = self._copy_reason(table)
+        if reason and not (can_copy or event.doubt):
+            # Only its log can begin the table anew, which the next batch asks for.
+            table, reason = replace(table, refusal=table.refusal or _AWAITS_REPLAY), None
         old_name, was = self.names.get(table.id, name), self.standings.get(table.id)
-        if reshaped := table.schema != old:
-            self.versions[table.id] = self.versions.get(table.id, 0) + 1
-            self.batch.schemas[table.id, self.versions[table.id]] = table.schema
+        reshaped = self._adopt(table)
         self.names[table.id], self.standings[table.id] = name, self._standing(name)
         self._set(
             table.id,
             schema_name=table.schema_name,
             name=table.name,
             standing=self.standings[table.id],
-            schema_version=self.versions[table.id],
-            refusal=table.refusal,
             waiting=table.waiting,
             warnings=table.warnings,
             memory=event.memory,
@@ -87,7 +106,7 @@ class BatchBuilder:
         altered = old is not None and (reshaped or old_name != name)
         if altered:
             self.batch.altered.append(table.id)
-        doubt = event.doubt or (_RETURNED if was == "watched" else None)
+        doubt = event.doubt or reason or (_RETURNED if was == "watched" else None)
         if doubt or altered:
             kind: EventKind = "doubt" if doubt else "schema" if reshaped else "rename"
             # What a gap in the log hides may be as old as our last reading.
@@ -120,6 +139,17 @@ class BatchBuilder:
     def remove(self, event: Gone) -> None:
         self._move(event.table_id, event.standing, event.standing, event.ordinal)
 
+    def restage(self, log: Log) -> None:
+        """Take up edited options. Before the log is read, so that they hold for its first row."""
+        for table in restaged(self.replicator, self.view):
+            reason = self._copy_reason(table)
+            if reason and isinstance(log, Replaying):
+                self.muted.add(table.id)
+                log.replay(table.id, needed=True)
+            else:
+                self._adopt(table)
+                self._restaged[table.id] = reason
+
     def replay(self, log: Replaying) -> None:
         """Before the log is read, so that this batch's doubts answer the requests."""
         requests = self.store.requests()
@@ -137,6 +167,10 @@ class BatchBuilder:
     def close(self, end: BatchEnd) -> BatchEnd:
         """Give what did not come from the log its place in the sequence."""
         ordinals = count(end.ordinals)
+        for table_id, reason in self._restaged.items():
+            sequence, now = self._sequence(next(ordinals)), time.time()
+            event = TableEvent(table_id, sequence, "doubt" if reason else "schema", now)
+            self.batch.events.append(replace(event, detail=reason))
         for table_id, standing in self.standings.items():
             name = self.names[table_id]
             if standing == "selected" and self._standing(name) == "watched":
@@ -161,6 +195,23 @@ class BatchBuilder:
         if moved or before.source_error or batch.served or batch.tables or batch.signal_offsets:
             return True
         return (end.read_through or 0) - (before.read_through or 0) > _IDLE_COMMIT_SECONDS
+
+    def _copy_reason(self, table: TableInfo) -> str | None:
+        if table.id not in self.versions or _is_ours(table.refusal):
+            return None
+        if table.id in self.muted:
+            return "Its options have changed."
+        return copy_reason(self._schema(table.id), table.schema)
+
+    def _adopt(self, table: TableInfo) -> bool:
+        """Returns whether it has another schema now."""
+        version = self.versions.get(table.id, 0)
+        if reshaped := not version or table.schema != self._schema(table.id):
+            self.versions[table.id] = version + 1
+            self.batch.schemas[table.id, version + 1] = table.schema
+        self._set(table.id, schema_version=self.versions[table.id], refusal=table.refusal)
+        self.muted.add(table.id) if _is_ours(table.refusal) else self.muted.discard(table.id)
+        return reshaped
 
     def _arrive(self, table_id: str, sequence: int) -> None:
         if self.before.source_offset is None:

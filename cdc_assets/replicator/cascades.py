@@ -13,6 +13,7 @@ from cdc_assets.changes.cascades.search import Search
 from cdc_assets.changes.cascades.terms import Change, Participant, Reading, underivable
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.diff import Traits
+from cdc_assets.changes.versions import present
 from cdc_assets.model.errors import TransientError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import Collating
@@ -53,8 +54,17 @@ def _derived(
     matcher = Matcher(source if isinstance(source, Collating) else None)
     last = max(cascade.sequence for cascade in replayed[staged.table_id].cascades)
     searches = {}
+    shapes = {
+        id_: schema if id_ == staged.table_id else _newest_schema(window)
+        for id_, window in replayed.items()
+    }
     for table_id, window in replayed.items():
-        shape = schema if table_id == staged.table_id else _newest_schema(window)
+        shape = shapes[table_id]
+        for link in window.relayed:
+            if _made_of(shape, link.columns) != _made_of(shapes[link.parent], link.parent_columns):
+                raise underivable("the two ends of a foreign key are masked or cast differently")
+        if shape.shape.where and (window.start or not copied):
+            raise underivable("it went through a replica that `where` keeps rows out of")
         table, rows = _participant(table_id, shape, replayed), None
         if window.start:
             rows = _replica_at_start(spark, window, shape)
@@ -75,6 +85,11 @@ def _derived(
         raise
     # In a cycle of tables, the table's own replay may have had to start earlier.
     return [change for change in derived if change.sequence > staged.after]
+
+
+def _made_of(schema: Schema, ids: tuple[int, ...]) -> list[str | None]:
+    treatments = {column.id: column.treatment for column in schema.columns}
+    return [treatments.get(id_) for id_ in ids]
 
 
 def _participant(table_id: str, schema: Schema, replayed: dict[str, Window]) -> Participant:
@@ -122,4 +137,4 @@ def _replica_at_start(spark: SparkSession, window: Window, schema: Schema) -> Da
         raise underivable(_PRUNED) from error
     except AnalysisException as error:
         raise underivable(_PRUNED) from error
-    return conform(rows, replica.schema, schema)
+    return conform(present(rows, replica.schema), replica.schema.mirrored, schema)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
+from cdc_assets.changes.direct.treatments import Projection
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError, stopped
-from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import ChunkReader, Watermark
 from cdc_assets.staging.files import Staging, count_rescued
 
@@ -46,7 +46,7 @@ class ChunkTask:
     reader: ChunkReader
     staging: Staging
     path: str
-    schema: Schema
+    projection: Projection
     pace: Pace | None = None
 
     def run(self, stopping: threading.Event) -> Tally:
@@ -81,9 +81,10 @@ class ChunkTask:
             if isinstance(piece, Watermark):
                 tally.watermark = piece
                 continue
+            piece = self.projection.rows(piece)
             tally.rows += len(piece)
             tally.size += piece.nbytes
-            tally.rescued += count_rescued(piece, self.schema)
+            tally.rescued += count_rescued(piece, self.projection.schema)
             yield piece
             due = began
             if self.pace:

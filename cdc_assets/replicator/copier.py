@@ -12,6 +12,7 @@ from cdc_assets.model.errors import CdcError, InDoubtError, stopped
 from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Snapshot
 from cdc_assets.replicator.attempts import Attempts
+from cdc_assets.replicator.bad_values import BAD_VALUE
 from cdc_assets.replicator.capture import Capture
 from cdc_assets.replicator.publish import outdated, publish, start_empty
 from cdc_assets.replicator.reading import Reading, needs_one_point, unsettled
@@ -228,7 +229,8 @@ class Copier:
             if needs_one_point(error):
                 self._reading.at_one_point.add(table_id)
             with suppress(CdcError):
-                is_useless = is_withdrawn or isinstance(error, InDoubtError)
+                is_spoilt = isinstance(error, InDoubtError) or error.problem.code == BAD_VALUE
+                is_useless = is_withdrawn or is_spoilt
                 if is_useless and (begun := self.store.copy(table_id)):
                     self._discard(begun[0])
             if not is_withdrawn:

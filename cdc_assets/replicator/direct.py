@@ -68,6 +68,8 @@ class Changes:
         staged, traits = self.staged, self.staged.traits
         if staged.cascades or traits.left_out or traits.truncated:
             raise UnsuitedError("its changes have a cascade, a left-out value or a truncate")
+        if self.schema.is_shaped:
+            raise UnsuitedError("it has a `where` or a mode")
         if any(file.schema_version != self.version for file in staged.files):
             raise UnsuitedError("its changes are in an older schema")
         by_key = may_be_held or not traits.inserts_only

@@ -1,9 +1,9 @@
 """Staged events, as a DataFrame in one schema."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -15,7 +15,7 @@ from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.source import SOMETIME, Watermark
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.spark.sql import read_parquet
-from cdc_assets.state.records import Chunk, StagedFile
+from cdc_assets.state.records import Chunk, StagedFile, TableEvent
 
 # Above this many decoded bytes, Spark is tuned for throughput instead of latency.
 LARGE_BYTES = 256 * 2**20
@@ -34,6 +34,8 @@ class Staged:
     cascades: list[StagedFile]
     truncated_at: int | None
     beyond: Watermark
+    ended_by: TableEvent | None = None
+    """In all but the last of some `stretches`, the truncate that follows its events."""
 
     @classmethod
     def between(
@@ -47,11 +49,33 @@ class Staged:
         """`beyond` leaves out the transactions which that snapshot holds."""
         files, truncates = replicator.store.staged(table_id, after, through)
         truncates = [t for t in truncates if not beyond.holds(t.transaction_id or 0)]
-        truncated_at = truncates[-1].sequence if truncates else None
-        files = [file for file in files if file.last_sequence > (truncated_at or 0)]
+        whole = cls(replicator, table_id, after, through, [], [], None, beyond)
+        return whole._stretch(files, truncates[-1] if truncates else None, None)
+
+    @classmethod
+    def stretches(
+        cls, replicator: Replicator, table_id: str, after: int, through: int
+    ) -> "list[Staged]":
+        """All the events of that range, cut at its truncates."""
+        files, truncates = replicator.store.staged(table_id, after, through)
+        whole = cls(replicator, table_id, after, through, [], [], None, SOMETIME)
+        return [whole._stretch(files, *ends) for ends in pairwise([None, *truncates, None])]
+
+    def _stretch(
+        self, files: list[StagedFile], begun_by: TableEvent | None, ended_by: TableEvent | None
+    ) -> "Staged":
+        start = begun_by.sequence if begun_by else None
+        stretch = replace(self, truncated_at=start, ended_by=ended_by)
+        files = [
+            f for f in files if f.last_sequence > (start or 0) and f.first_sequence <= stretch.last
+        ]
         rows = [file for file in files if not file.cascades]
-        cascades = [file for file in files if file.cascades]
-        return cls(replicator, table_id, after, through, rows, cascades, truncated_at, beyond)
+        return replace(stretch, files=rows, cascades=[file for file in files if file.cascades])
+
+    @property
+    def last(self) -> int:
+        """No event of it has a greater sequence number."""
+        return self.ended_by.sequence if self.ended_by else self.through
 
     def __bool__(self) -> bool:
         return bool(self.files or self.cascades) or self.truncated_at is not None
@@ -85,6 +109,8 @@ class Staged:
         events = reduce(lambda one, other: one.unionByName(other), frames)
         if self.truncated_at is not None:
             events = events.where(f"{SEQUENCE_COLUMN} > {self.truncated_at}")
+        if self.ended_by:
+            events = events.where(f"{SEQUENCE_COLUMN} < {self.last}")
         if self.beyond.exact:
             unseen = ", ".join(map(str, (self.beyond.horizon, *self.beyond.unseen)))
             events = events.where(

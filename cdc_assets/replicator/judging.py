@@ -10,9 +10,11 @@ from cdc_assets.changes.compare import Differences, compare
 from cdc_assets.changes.conform import conform
 from cdc_assets.changes.doubts import doubt_in
 from cdc_assets.changes.fold import fold
+from cdc_assets.changes.versions import present
 from cdc_assets.model.errors import CdcError, InDoubtError
 from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Schema
+from cdc_assets.model.target import Unversioned
 from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.copied import copied_rows, point_of
 from cdc_assets.replicator.direct import Changes, holds_just, is_direct, unless_unsuited
@@ -80,40 +82,55 @@ class Judge:
         copy: Copy,
         chunks: list[Chunk],
     ) -> Verdict:
-        replicator, table_id = self.replicator, table.table_id
-        # A replica in doubt is no longer merged, so it never gets past the snapshot.
-        through = self.view.replicator.last_sequence if verdict.doubt else record.latest_applied
-        shape = table.schema_version if verdict.doubt else record.schema_version
-        schema = replicator.store.schema(table_id, max(shape, copy.schema_version))
-        staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
-        position = self._position(table, record, through)
+        replicator, doubt = self.replicator, verdict.doubt
+        shape = table.schema_version if doubt else record.schema_version
+        schema = replicator.store.schema(table.table_id, max(shape, copy.schema_version))
+
+        def since_copy(record: ReplicaRecord) -> Staged:
+            # A replica in doubt is no longer merged, so it never gets past the snapshot.
+            through = self.view.replicator.last_sequence if doubt else record.latest_applied
+            return Staged.between(
+                replicator, table.table_id, copy.after, through, point_of(copy, chunks)
+            )
+
         # Only equality is found with no Spark. What differs is for it to say.
-        if (
-            not verdict.doubt
-            and shape == copy.schema_version
-            and is_direct(replicator, self.engine)
-        ):
+        if not doubt and shape == copy.schema_version and is_direct(replicator, self.engine):
             with unless_unsuited(table.full_name):
+                staged = since_copy(record)
                 parts = Changes(staged, shape, threading.Event()).onto(copy, chunks)
                 if holds_just(replicator, record, parts):
-                    return replace(verdict, position=position)
+                    return replace(verdict, position=self._position(table, record, staged.through))
         large = sum(chunk.size for chunk in chunks) > LARGE_BYTES
         with self.engine.borrow("copy", replicator.target_name, large=large) as spark:
+            record, held = self._held(spark, table, record, schema, doubt)
+            staged, found = since_copy(record), None
             wanted = copied_rows(spark, copy, chunks, staged, schema)
-            held, found = self._held(spark, record, schema, verdict.doubt), None
-            if verdict.doubt:
-                found = self._beyond_lag(spark, record, through, wanted, held, schema)
+            if doubt:
+                found = self._beyond_lag(spark, record, staged.through, wanted, held, schema)
             found = found or compare(wanted, held, schema)
+        position = self._position(table, record, staged.through)
         return replace(verdict, **vars(found), position=position)
 
     def _held(
-        self, spark: SparkSession, record: ReplicaRecord, schema: Schema, doubt: str | None
-    ) -> DataFrame:
-        assert record.version is not None
-        replica = self.replicator.replica(record)
+        self,
+        spark: SparkSession,
+        table: TableRecord,
+        record: ReplicaRecord,
+        schema: Schema,
+        doubt: str | None,
+    ) -> tuple[ReplicaRecord, DataFrame]:
+        """The rows that stand for the source's, and the replica as it was when they were read."""
+        version = record.version
+        assert version is not None
+        target, replica = self.replicator.target, self.replicator.replica(record)
         try:
-            rows = stored_rows(self.replicator, spark, replica, record.version)
-            return conform(rows, replica.schema, schema)
+            if isinstance(target, Unversioned):
+                version, rows = target.export(spark, replica)
+            else:
+                rows = stored_rows(self.replicator, spark, replica, version)
+            return self._at(table, record, version), conform(
+                present(rows, replica.schema), replica.schema.mirrored, schema
+            )
         except Exception as cause:
             if doubt is None:
                 raise
@@ -122,6 +139,16 @@ class Judge:
                 f"{doubt} {as_cdc_error(cause).problem.message}",
                 f"Run `cdc-assets verify --repair {self.replicator.name}`.",
             ) from cause
+
+    def _at(self, table: TableRecord, record: ReplicaRecord, version: int) -> ReplicaRecord:
+        """A target with no old versions can be read only as the latest merge has left it."""
+        if version == record.version:
+            return record
+        numbers = range(record.step + 1, version + 1)
+        steps = [self.replicator.store.step(table.table_id, number) for number in numbers]
+        if not (steps and steps[-1] and all(step and step.kind == "merge" for step in steps)):
+            raise altered(table)
+        return replace(record, step=version, version=version, latest_applied=steps[-1].through)
 
     def _beyond_lag(
         self,
@@ -155,7 +182,7 @@ class Judge:
         store, cut = self.replicator.store, self.cut
         if self.replicator.config.copying.mode == "only":
             return None
-        if table.last_change <= through:
+        if table.last_change <= through <= self.view.replicator.last_sequence:
             return self.view.replicator.source_offset
         entry = CutEntry(table.full_name, record.version)
         if cut and cut.entries.get(table.table_id) == entry:

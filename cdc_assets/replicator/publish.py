@@ -8,13 +8,15 @@ from pyspark.sql import DataFrame, SparkSession
 from cdc_assets.changes.compare import reconcile
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.target import Diff, Step, Unversioned
-from cdc_assets.replicator.apply import stored_alike
+from cdc_assets.replicator.bad_values import is_strict, refuse_rescued
+from cdc_assets.replicator.catching_up import catch_up
 from cdc_assets.replicator.copied import copied_rows, point_of
 from cdc_assets.replicator.direct import Changes, is_direct, unless_unsuited
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged, no_rows
+from cdc_assets.replicator.pasts import continued
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.steps import Audit, Prepared, Steps
-from cdc_assets.replicator.stored import stored_rows
+from cdc_assets.replicator.stored import stored_alike, stored_rows
 from cdc_assets.spark.engine import Engine
 from cdc_assets.spark.failures import full_text
 from cdc_assets.state.records import Chunk, Copy, ReplicaRecord, TableRecord
@@ -54,11 +56,14 @@ def publish(
         return False
     if outdated(replicator, copy, table):
         raise InDoubtError("changed_during_copy", f"{table.full_name} was altered during its copy.")
+    if catch_up(steps, engine, view, table, stopping):
+        audit = steps.audit(table_id)
     schema = replicator.store.schema(table_id, table.schema_version)
     staged = Staged.between(replicator, table_id, copy.after, through, point_of(copy, chunks))
     step = Step(audit.next_number, "copy", copy.after, through, table.schema_version)
     rescued = staged.rescued + sum(chunk.rescued for chunk in chunks)
-    if is_direct(replicator, engine) and audit.record.version is None:
+    may_stop = bool(rescued) and is_strict(replicator, table)
+    if is_direct(replicator, engine) and audit.record.version is None and not may_stop:
         with unless_unsuited(table.full_name):
             parts = Changes(staged, table.schema_version, stopping).onto(copy, chunks)
             steps.ledger.begin_step(table_id, step, rescued, copy.id)
@@ -71,6 +76,9 @@ def publish(
     size = staged.size + sum(chunk.size for chunk in chunks)
     with engine.borrow("copy", steps.store.target, large=size > LARGE_BYTES) as spark:
         wanted = copied_rows(spark, copy, chunks, staged, schema)
+        if may_stop:
+            refuse_rescued(replicator, table, wanted, schema)
+            rescued = 0
         mend(steps, spark, audit, wanted, step, rescued=rescued, copy_id=copy.id)
     return True
 
@@ -96,23 +104,35 @@ def mend(
     copy_id: str | None = None,
 ) -> None:
     """Make the replica hold just the `wanted` rows, writing only the differences if it can."""
-    table_id = audit.record.table_id
-    schema = steps.store.schema(table_id, step.schema_version).stored
+    schema = steps.replicator.replica(audit.record, step.schema_version).schema
     if audit.open_steps and step.kind == "copy" and _newest(steps, spark, audit.record, step):
         audit = _fence(steps, spark, audit, step)
         step = replace(step, number=audit.next_number)
-    record, diff = audit.record, Diff(wanted, "overwrite")
-    # Differences are right only against a version that no open step may yet follow.
-    if not audit.open_steps and (newest := _newest(steps, spark, record, step)):
+    if schema.ending and step.kind == "copy":
+        prepared = continued(steps, spark, audit, wanted, step)
+    elif audit.open_steps or (schema.ending and not schema.is_unique):
+        # Differences are right only against a version that no open step may yet follow, and no
+        # diff can remove a row that has ended.
+        prepared = Prepared(audit.record, step, Diff(wanted, "overwrite"))
+    else:
+        prepared = _reconciled(steps, spark, audit.record, wanted, step)
+    steps.ledger.begin_step(audit.record.table_id, step, rescued, copy_id)
+    steps.publish(spark, prepared)
+
+
+def _reconciled(
+    steps: Steps, spark: SparkSession, record: ReplicaRecord, wanted: DataFrame, step: Step
+) -> Prepared:
+    if newest := _newest(steps, spark, record, step):
         version, held = newest
+        schema = steps.replicator.replica(record, step.schema_version).schema
         try:
-            record, diff = replace(record, version=version), reconcile(wanted, held, schema)
+            return Prepared(replace(record, version=version), step, reconcile(wanted, held, schema))
         except Exception as error:
             # A replica whose files are damaged can still be replaced.
             if "FAILED_READ_FILE" not in full_text(error):
                 raise
-    steps.ledger.begin_step(table_id, step, rescued, copy_id)
-    steps.publish(spark, Prepared(record, step, diff))
+    return Prepared(record, step, Diff(wanted, "overwrite"))
 
 
 def _newest(
@@ -122,9 +142,9 @@ def _newest(
     replica = steps.replicator.replica(record, step.schema_version)
     if record.version is None:
         return None
-    if not stored_alike(steps, steps.replicator.replica(record).schema, replica.schema):
+    target, old = steps.replicator.target, steps.replicator.replica(record).schema
+    if not stored_alike(target, old, replica.schema):
         return None
-    target = steps.replicator.target
     if (written := target.inspect(replica.location, replica.writer, None)) is None:
         return None
     try:
@@ -144,7 +164,7 @@ def _fence(steps: Steps, spark: SparkSession, audit: Audit, coming: Step) -> Aud
     steps.ledger.doubt(record.table_id, record.doubt or "A write to it was cut short.")
     applied, version = record.latest_applied, coming.schema_version
     step = Step(coming.number, "reshape", applied, applied, version)
-    schema = steps.store.schema(record.table_id, version).stored
+    schema = steps.replicator.replica(record, version).schema
     steps.ledger.begin_step(record.table_id, step, 0, None)
     steps.commit(Prepared(record, step, Diff(no_rows(spark, schema), "append")))
     return steps.audit(record.table_id)

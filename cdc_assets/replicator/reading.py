@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
+from cdc_assets.changes.direct.treatments import Projection
 from cdc_assets.model.errors import CdcError, TransientError, stopped
-from cdc_assets.model.schema import Json
+from cdc_assets.model.schema import Json, Schema
 from cdc_assets.model.source import SNAPSHOT_LOST, CopyRequest, Snapshot
 from cdc_assets.replicator.chunks import ChunkTask, Pace
 from cdc_assets.replicator.project import Replicator
@@ -63,7 +64,7 @@ class Reading:
         store, rows = self.replicator.store, self.replicator.config.copying.chunk_rows
         if self._rate:
             rows = min(rows, math.ceil(self._rate * _BURST_SECONDS))
-        schema = store.schema(table_id, version)
+        schema = store.schema(table_id, version).in_source
         if table_id in self.at_one_point:
             # Every source reads a table with no key at one known point of its log.
             schema = replace(schema, key=())
@@ -85,7 +86,9 @@ class Reading:
         request = self.request(copy.table_id, copy.schema_version)
         path = self.staging.chunk_path(copy.id)
         pace = Pace(2 * request.chunk_rows, self._rate) if self._rate else None
-        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, request.schema, pace)
+        schema = self.replicator.store.schema(copy.table_id, copy.schema_version)
+        projection = Projection(schema, self.replicator.config.secret)
+        task = ChunkTask(snapshot.reader(request, bounds), self.staging, path, projection, pace)
         with nullcontext() if self.engine.direct else self.engine.shared() as spark:
             began = time.monotonic()
             tally = task.run_on(spark) if spark else task.run(self.stopping)
@@ -95,7 +98,20 @@ class Reading:
                 until = self._paid_until = max(self._paid_until, began) + tally.rows / self._rate
             self.stopping.wait(until - time.monotonic())
         watermark = tally.watermark or snapshot.watermark
+        if self._splits_by_hidden(schema):
+            # Bounds are values of the table. Without them, a copy that is killed starts again.
+            bounds = None
         return Chunk(tally.path, FORMAT, bounds, watermark, tally.rows, tally.rescued, tally.size)
+
+    def _splits_by_hidden(self, schema: Schema) -> bool:
+        if not (origin := schema.origin):
+            return False
+        name = self.replicator.config.tables.options_under(origin.tables).chunk_by or ""
+        named = (
+            column.id for column in origin.schema.columns if column.name.lower() == name.lower()
+        )
+        clear = {column.id for column in schema.columns if not column.mask}
+        return not clear.issuperset((*origin.schema.key, *named))
 
 
 def needs_one_point(error: CdcError) -> bool:

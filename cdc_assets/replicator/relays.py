@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from cdc_assets.changes.cascades.events import cascades_in
 from cdc_assets.changes.cascades.terms import Cascade, require_room, underivable
-from cdc_assets.model.schema import ForeignKey
+from cdc_assets.model.schema import ForeignKey, Schema
 from cdc_assets.replicator.frames import Staged
 from cdc_assets.state.records import Landed, View
 from cdc_assets.state.store import Store
@@ -52,7 +52,7 @@ def relaying_ancestors(store: Store, view: View, table_id: str) -> set[str]:
 def windows(staged: Staged, *, copying: bool) -> dict[str, Window]:
     """The table's own first. Empty if none of its cascades counts."""
     replicator, subject = staged.replicator, staged.table_id
-    own = _window(staged, staged.through)
+    own = _window(staged, staged.last)
     if not own.cascades:
         return {}
     last = max(cascade.sequence for cascade in own.cascades)
@@ -112,6 +112,8 @@ def _window(staged: Staged, last: int) -> Window:
     window = Window(staged, [])
     for file in files:
         schema = replicator.store.schema(staged.table_id, file.schema_version)
+        for key in schema.foreign_keys:
+            _require_comparable(schema, key)
         rows = replicator.staging.read(file.path, file.format)
         pairs = zip(cascades_in(rows, schema), rows["_transaction_id"].to_pylist(), strict=True)
         cascades = [
@@ -126,3 +128,12 @@ def _window(staged: Staged, last: int) -> Window:
             window.foreign_keys = schema.foreign_keys
             window.cascades += cascades
     return window
+
+
+def _require_comparable(schema: Schema, key: ForeignKey) -> None:
+    """A hash is equal just for the same value, which is all that a key with no collation asks."""
+    columns = {column.id: column for column in schema.columns}
+    for id_, collation in zip(key.columns, key.collations, strict=True):
+        column = columns.get(id_)
+        if column is None or (column.treatment and (collation or column.mask != "hash")):
+            raise underivable("a column of its foreign key is masked, cast or not replicated")

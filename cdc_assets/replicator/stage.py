@@ -1,13 +1,14 @@
 """Stages one batch: writes its files, commits them with the offset, and only then acknowledges."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from cdc_assets.model.crash_points import passing
 from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Offset, Rows, Truncated
 from cdc_assets.model.source import Log, Replaying
 from cdc_assets.replicator.batch import BatchBuilder
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.state.batch_commit import commit_batch
+from cdc_assets.state.batch_commit import Batch, commit_batch
 from cdc_assets.state.lease import Lease
 
 
@@ -20,6 +21,7 @@ def stage_batch(
 ) -> BatchEnd:
     """`on_rows` is called as rows arrive, so that Spark can start while the rest is read."""
     builder = BatchBuilder(replicator)
+    builder.restage(log)
     if isinstance(log, Replaying):
         builder.replay(log)
     for event in log.read(replicator.config.batch, goal):
@@ -37,6 +39,7 @@ def stage_batch(
                 if replicator.listener:
                     builder.heed(replicator.listener, at_once=goal() is not None)
                 end = builder.close(event)
+    end = _number_lone_requests(replicator, builder.batch, end)
     if builder.batch.files:
         passing("after_read")
     if builder.is_news(end):
@@ -46,6 +49,15 @@ def stage_batch(
     # From here on staging holds the only copy of these changes.
     log.acknowledge(end.offset)
     return end
+
+
+def _number_lone_requests(replicator: Replicator, batch: Batch, end: BatchEnd) -> BatchEnd:
+    requests = replicator.store.lone_requests()
+    if not requests:
+        return end
+    batch.served += requests
+    batch.lone_requests = dict.fromkeys(requests.values(), batch.after + end.ordinals + 1)
+    return replace(end, ordinals=end.ordinals + 1)
 
 
 def remove_uncommitted(replicator: Replicator, lease: Lease) -> None:

@@ -3,7 +3,8 @@
 from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.model.errors import TransientError
-from cdc_assets.model.target import Replica, Unversioned, Versioned
+from cdc_assets.model.schema import Schema
+from cdc_assets.model.target import Replica, Target, Unversioned, Versioned
 from cdc_assets.replicator.project import Replicator
 
 MOVED_ON = "replica_moved_on"
@@ -29,3 +30,9 @@ def stored_rows(
             "It is tried again. If this repeats, stop whatever else writes there.",
         )
     return rows
+
+
+def stored_alike(target: Target, old: Schema, new: Schema) -> bool:
+    """Whether a replica in the one schema is, as it stands, a replica in the other."""
+    is_named_alike = target.column_names(old) == target.column_names(new)
+    return old.cells == new.cells and is_named_alike and target.layout(old) == target.layout(new)
