@@ -42,6 +42,8 @@ class Replica:
     """As stored."""
     name: tuple[str, str] = ("", "")
     """The source table's schema and name."""
+    strict: bool = False
+    """Whether a value that the target cannot hold fails the step, instead of being rescued."""
 
 
 @dataclass(frozen=True)

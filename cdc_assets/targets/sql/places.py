@@ -35,12 +35,10 @@ def move(session: Session, old: Name, new: Name) -> None:
             moved = here.replica.then(schema_name=new.schema, table_name=new.table)
             swap(session, there.entry, moved)
             session.rename(old, new)
-            if session.entry(old) != here.replica:
-                # A stale writer has landed a step meanwhile.
-                swap(session, moved, moved.then(dirty=True))
-            elif (found := session.describe(new)) and not here.is_disturbed:
-                if found.fingerprint != moved.fingerprint:
-                    swap(session, moved, moved.then(fingerprint=found.fingerprint))
+            # A stale writer may have landed a step meanwhile.
+            dirty = here.is_disturbed or session.entry(old) != here.replica
+            if found := session.describe(new):
+                swap(session, moved, moved.then(dirty=dirty, fingerprint=found.fingerprint))
         _leave(session, old)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cdc_assets.model.errors import CdcError
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, cells_of
 from cdc_assets.targets.sql.hashing import row_hashes
 from cdc_assets.targets.sql.rescue import rescued, restored
@@ -42,6 +43,13 @@ class Load:
             if bad is not None:
                 unfit[column.id] = bad = pc.and_not(bad, removes)
                 self.rescued[column.id] += bad.true_count
+                if table.strict and bad.true_count:
+                    raise CdcError(
+                        "bad_value",
+                        f"The column {column.name} has a value that {table.dialect.system} cannot"
+                        f" hold as {table.holdings[column.id].type}.",
+                        "Set `on_bad_value: rescue`, or mend the value and copy the table again.",
+                    )
         columns += [cells[SEQUENCE_COLUMN], rescued(table, cells, unfit)]
         if table.is_hashed:
             columns.append(hashes(table, cells))

@@ -33,6 +33,7 @@ class Table:
     dialect: "Dialect"
     name: Name
     schema: Schema
+    strict: bool = False
 
     @cached_property
     def names(self) -> dict[int, str]:

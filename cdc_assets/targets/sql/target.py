@@ -1,5 +1,6 @@
 """A database as a target. A subclass names its `config_model` and `kind`, and gives a dialect."""
 
+import threading
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, ClassVar
@@ -35,6 +36,7 @@ class SqlTarget:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._scratch: Scratch | None = None
+        self._making = threading.Lock()
         self._swept: set[Name] = set()
         self._mendable: WeakSet[DataFrame] = WeakSet()
 
@@ -84,9 +86,14 @@ class SqlTarget:
         writing = self.writing(replica, diff, step)
         name = writing.table.name
         with self.session() as session:
-            if (version := writing.recorded(Standing.of(session, name))) is not None:
+            standing = Standing.of(session, name)
+            if (version := writing.recorded(standing)) is not None:
                 return version
-            session.require_ledger(name)
+            if standing.replica is None:
+                # Tables are first written side by side, and would clash over what they share.
+                with self._making:
+                    session.require_ledger(name)
+                    places.require_schema(session, name.schema)
             if name not in self._swept:
                 session.sweep(name)
                 self._swept.add(name)
@@ -151,7 +158,7 @@ class SqlTarget:
         return "/".join((self.dialect.root, *(quote(part, safe="") for part in name)))
 
     def table_of(self, replica: Replica) -> Table:
-        return Table(self.dialect, name_at(replica.location), replica.schema)
+        return Table(self.dialect, name_at(replica.location), replica.schema, replica.strict)
 
     def writing(self, replica: Replica, diff: Diff, step: Step) -> Writing:
         return Writing(self.table_of(replica), replica.writer, diff, step)

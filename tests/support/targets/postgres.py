@@ -4,7 +4,6 @@ from contextlib import contextmanager, nullcontext
 from urllib.parse import quote, unquote, urlsplit
 
 import psycopg
-from psycopg.sql import SQL, Identifier
 
 from cdc_assets.machine.postgres import ThrowawayPostgres
 from tests.support.targets.kit import Kit
@@ -20,7 +19,15 @@ _TYPES = {
     "timestamp": "timestamp with time zone",
     "timestamp_ntz": "timestamp without time zone",
 }
-_TABLES = "SELECT schemaname, tablename FROM pg_tables WHERE schemaname = ANY(%s)"
+_COLUMNS = """
+    SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
+    JOIN pg_class c ON c.oid = attrelid JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = %s AND relname = %s AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+"""
+
+
+def quoted(*names):
+    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
 def name_of(location):
@@ -67,14 +74,14 @@ class PostgresKit(Kit):
 
     def on(self, location, statement):
         """`{}` stands for the table."""
-        return self.sql(SQL(statement.replace("{}", "{0}")).format(Identifier(*name_of(location))))
+        return self.sql(statement.replace("{}", quoted(*name_of(location))))
 
     def clear(self):
         for name in self._set_aside():
             self.on(self.place(HOME, name), "DROP TABLE {} CASCADE")
         for schema in self._schemas():
-            self.sql(SQL("DROP SCHEMA {} CASCADE").format(Identifier(schema)))
-        if (HOME, "replicas") in self.sql(_TABLES, [[HOME]]):
+            self.sql(f"DROP SCHEMA {quoted(schema)} CASCADE")
+        if "replicas" in self.names_in(HOME):
             ours = "position(%s IN schema_name || table_name) > 0"
             self.sql(f"DELETE FROM {HOME}.replicas WHERE {ours}", [self.prefix])
 
@@ -82,7 +89,9 @@ class PostgresKit(Kit):
         return "/".join((self.root, quote(schema, safe=""), quote(table, safe="")))
 
     def tables(self):
-        return {self.place(*names) for names in self.sql(_TABLES, [self._schemas()])}
+        return {
+            self.place(schema, name) for schema in self._schemas() for name in self.names_in(schema)
+        }
 
     def schemas(self):
         return {schema.lower() for schema in self._schemas()}
@@ -93,11 +102,9 @@ class PostgresKit(Kit):
 
     def rows(self, location):
         types = self.types(location)
-        cells = (SQL(self.readable(kind)).format(Identifier(name)) for name, kind in types.items())
-        query = SQL("SELECT {} FROM {}").format(
-            SQL(", ").join(cells), Identifier(*name_of(location))
-        )
-        return [dict(zip(types, row, strict=True)) for row in self.sql(query)]
+        cells = ", ".join(self.readable(kind).format(quoted(name)) for name, kind in types.items())
+        rows = self.sql(f"SELECT {cells} FROM {quoted(*name_of(location))}")
+        return [dict(zip(types, row, strict=True)) for row in rows]
 
     def readable(self, kind):
         """Python has no years before 1 or after 9999, and would widen a `real` from its digits."""
@@ -106,12 +113,7 @@ class PostgresKit(Kit):
         return "CAST({} AS float8" + "[]" * kind.endswith("[]") + ")" if "real" in kind else "{}"
 
     def types(self, location):
-        query = """
-            SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute
-            WHERE attrelid = format('%%I.%%I', %s::text, %s::text)::regclass
-            AND attnum > 0 AND NOT attisdropped ORDER BY attnum
-        """
-        return dict(self.sql(query, name_of(location)))
+        return dict(self.sql(_COLUMNS, name_of(location)))
 
     def type_of(self, spark_type, is_key):
         if spark_type.startswith("array<"):
@@ -119,22 +121,24 @@ class PostgresKit(Kit):
         return _TYPES.get(spark_type, spark_type.replace("decimal", "numeric"))
 
     def tamper(self, location):
-        self.on(
-            location,
-            "DELETE FROM {} WHERE id = 1; UPDATE {} SET v = 'tampered' WHERE id = 2;"
-            " INSERT INTO {} (id, v, _sequence_num) VALUES (99, 'extra', 0)",
-        )
+        self.on(location, "DELETE FROM {} WHERE id = 1")
+        self.on(location, "UPDATE {} SET v = 'tampered' WHERE id = 2")
+        self.on(location, "INSERT INTO {} (id, v, _sequence_num) VALUES (99, 'extra', 0)")
 
     def make_foreign(self, schema, table):
-        self.sql(SQL("CREATE SCHEMA IF NOT EXISTS {}").format(Identifier(schema)))
+        self.sql(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
         self.on(self.place(schema, table), "CREATE TABLE {} AS SELECT 7 AS id, 'theirs'::text AS v")
+
+    def names_in(self, schema):
+        rows = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema])
+        return [name for (name,) in rows]
 
     def _schemas(self):
         names = self.sql("SELECT nspname FROM pg_namespace")
         return [name for (name,) in names if name.startswith(self.prefix)]
 
     def _set_aside(self):
-        return [name for _, name in self.sql(_TABLES, [[HOME]]) if self.prefix in name]
+        return [name for name in self.names_in(HOME) if self.prefix in name]
 
 
 KIT = PostgresKit

@@ -118,7 +118,7 @@ def test_a_keyless_row_is_still_found_after_a_column_is_added(kit):
 def test_a_value_that_we_could_not_have_written_puts_the_replica_in_doubt(kit, change):
     replica = SqlReplica(kit, schema_of(id="int", n="decimal(5,2)", days="array<date>"))
     replica.write([(1, None, None)])
-    kit.on(replica.location, "UPDATE {} SET " + change.replace("{{", "{{{{").replace("}}", "}}}}"))
+    kit.on(replica.location, "UPDATE {} SET " + change)
 
     with pytest.raises(InDoubtError, match="cannot have written"):
         replica.export()
