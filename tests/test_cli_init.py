@@ -46,6 +46,18 @@ def test_password_is_used_but_not_written(cdc, tmp_path, assessed, given, kept):
     assert "xyzzy" not in result.stdout + result.stderr
 
 
+@pytest.mark.parametrize(
+    "given", [f"app:{ENCODED}@127.0.0.1/dw", f"app@127.0.0.1/dw?password={ENCODED}"]
+)
+def test_password_of_a_target_is_used_but_not_written(cdc, tmp_path, assessed, given):
+    result = cdc("init", URL, f"postgresql://{given}")
+    target = written(tmp_path / "cdc.yaml")["shop"]["target"]
+    assert target == {"url": "postgresql://app@127.0.0.1/dw", "password": "${SHOP_TARGET_PASSWORD}"}
+    assert assessed[0].replicator("shop").target.password.get_secret_value() == SECRET
+    assert "export SHOP_TARGET_PASSWORD=" in result.stderr
+    assert "xyzzy" not in result.stdout + result.stderr
+
+
 def test_password_of_a_tls_key_is_not_written_either(cdc, tmp_path):
     cdc("init", f"{URL}?sslpassword={ENCODED}", "lake")
     source = written(tmp_path / "cdc.yaml")["shop"]["source"]
@@ -66,7 +78,11 @@ def test_variable_in_the_passwords_place_is_kept(cdc, tmp_path, monkeypatch):
         [f"{URL}?password=a&xyzzy", "lake"],
         ["host=127.0.0.1 password=xyzzy", "lake"],
         ["db2://app:xyzzy@127.0.0.1/shop", "lake"],
-        [URL, "postgresql://app:xyzzy@127.0.0.1/lake"],
+        [URL, "db2://app:xyzzy@127.0.0.1/lake"],
+        [URL, "postgresql://app:a/xyzzy@127.0.0.1/lake"],
+        [URL, "postgresql://app@127.0.0.1/lake?sslpassword=xyzzy"],
+        [URL, "s3://key:xyzzy@bucket/lake"],
+        [URL, "s3://key:a/xyzzy@bucket/lake"],
         [URL, "lake", "--name", "my shop"],
     ],
 )

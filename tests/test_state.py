@@ -17,7 +17,9 @@ from cdc_assets.model.errors import CdcError, LeaseLostError, Problem, Transient
 from cdc_assets.state import sqlite, tables
 from cdc_assets.state.batch_commit import fail_source
 from cdc_assets.state.database import FORMATS, Database
+from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import Lease, Transaction, is_live
+from cdc_assets.state.roster import enrol, keys_of
 from cdc_assets.state.store import Store
 from tests.support.contenders import Contenders
 
@@ -79,14 +81,16 @@ def test_older_format_opens_with_all_its_rows(store, older):
             row = {column.name: samples.get(column.type.python_type, [1]) for column in table.c}
             connection.execute(table.insert().values(row))
         before = [connection.execute(table.select()).all() for table in old.tables.values()]
-    assert "signal_offsets" not in old.tables["replicators"].c
-    had_holds = int(older) >= 3
+    assert "targets" not in old.tables
+    had_holds, signal_offsets = int(older) >= 3, [1] if int(older) >= 4 else None
 
     with store.database.read() as connection:
         after = [connection.execute(table.select()).all() for table in old.tables.values()]
         added = connection.execute(tables.source_tables.select()).one()
         assert len(connection.execute(tables.holds.select()).all()) == had_holds
-        assert connection.execute(tables.replicators.select()).one().signal_offsets is None
+        assert (
+            connection.execute(tables.replicators.select()).one().signal_offsets == signal_offsets
+        )
     assert after == before
     assert (added.last_request, added.pruned_through) == ((7, 7) if had_holds else (0, 0))
     with store.database.backend.migration() as connection:
@@ -94,6 +98,60 @@ def test_older_format_opens_with_all_its_rows(store, older):
         connection.execute(tables.source_tables.update().values(pruned_through=0))
     [file], _ = Store(store.database, "text").staged("text", 0, 7)
     assert (file.inserts, file.cascades) == (7, 0 if older == "1" else 7)
+
+
+def test_format_4_gives_all_that_it_has_to_its_only_target(store):
+    old = sa.MetaData()
+    with store.database.backend.migration() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "cdc_assets.state:migrations")
+        command.upgrade(config, "4")
+        old.reflect(connection)
+
+        def insert(table, **values):
+            connection.execute(old.tables[table].insert().values(replicator="shop", **values))
+
+        for id_, standing, url in (("1", "selected", "/lake"), ("2", "unselected", "/before")):
+            insert("source_tables", table_id=id_, schema_name="s", name=id_, standing=standing)
+            insert("replicas", target="replica", table_id=id_, location="x", placed_as=[url, "s"])
+        insert("copies", table_id="1", id="c", watermark={}, began_at=1)
+        insert("errands", id="e", kind="rewind", asked_at=1)
+        insert("requests", id="r", kind="resnapshot", table_id="1")
+
+    assert keys_of(store.targets(), {"lake": "/lake", "replica": "/new"}) == {
+        "lake": "replica",
+        "replica": "replica-2",
+    }
+    other = Store(store.database, "shop", "other")
+    assert ([errand.id for errand in errands(store)], errands(other)) == (["e"], [])
+    with store.database.write() as connection:
+        Transaction(other, connection).insert(
+            tables.copies, table_id="1", id="d", watermark={}, began_at=1
+        )
+        copies = connection.execute(sa.select(tables.copies.c.target, tables.copies.c.id))
+        assert sorted(map(tuple, copies)) == [("other", "d"), ("replica", "c")]
+    assert store.requests() == other.requests() == {"r": "1"}
+
+
+@pytest.mark.parametrize(
+    ("now", "keys"),
+    [
+        ({"a": "/1", "b": "/2"}, {"a": "a", "b": "b"}),
+        ({"a": "/2", "b": "/1"}, {"a": "b", "b": "a"}),
+        ({"a": "/3", "c": "/2"}, {"a": "a", "c": "b"}),
+        ({"a": "/3", "c": "/1"}, {"a": "a-2", "c": "a"}),
+        ({"c": "/3"}, {"c": "c"}),
+    ],
+)
+def test_target_is_known_by_its_url_and_else_by_its_name(tmp_path, now, keys):
+    with closing(Database(tmp_path)) as database:
+        lease = Lease.acquire(store := Store(database, "shop"))
+        enrol(lease, {"a": ("a", "/1"), "b": ("b", "/2")})
+        assert keys_of(store.targets(), now) == keys
+        enrol(lease, {keys[name]: (name, url) for name, url in now.items()})
+        assert keys_of(store.targets(), now) == keys
+        assert {known.target for known in store.targets() if not known.left_at} == {*keys.values()}
+        lease.release()
 
 
 def test_reading_a_store_that_does_not_exist_creates_nothing(store, tmp_path):

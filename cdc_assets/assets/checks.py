@@ -54,12 +54,13 @@ def table_checks(handle: Handle, tables: Sequence[Outline]) -> list[AssetChecksD
         asked = {k for k in chosen if k.name == MATCHES_SOURCE and k.asset_key not in unasked}
         with handle.open() as replicator:
             now = status(replicator, ask_source=any(key.name == LAG_SLO for key in chosen))
-            for finding in stored_findings(now, replicator.store.verdicts()):
+            for finding in stored_findings(now, replicator):
                 if (key := finding.asset_check_key) in chosen and key not in asked:
                     yield _result(with_samples(context.instance, finding))
             assets = {key.asset_key for key in asked}
-            if ids := [table.id for table in now.tables if replica_key(now, table) in assets]:
-                findings = verified(op_context, handle, replicator, tables=ids)
+            if due := [table for table in now.tables if replica_key(now, table) in assets]:
+                ids, targets = {table.id for table in due}, {table.target for table in due}
+                findings = verified(op_context, handle, replicator, tables=ids, targets=targets)
                 yield from Reporter(replicator, op_context).news()
                 yield from (_result(f) for f in findings if f.asset_check_key in asked)
 

@@ -34,17 +34,19 @@ def resnapshot_asset(handle: Handle, partitions: DynamicPartitionsDefinition) ->
         context: AssetExecutionContext,
     ) -> Iterator[MaterializeResult[Any] | Event]:
         with handle.open() as replicator:
-            known = {table.keys.partition: table.keys for table in outlines(replicator)}
+            tables = [table.keys for table in outlines(replicator)]
+            known = dict.fromkeys(keys.partition for keys in tables)
             if unknown := [key for key in context.partition_keys if key not in known]:
                 raise Failure(
                     f"{handle.name} does not replicate {', '.join(unknown)}.\n"
                     f"Choose from: {', '.join(known)}."
                 )
-            copy = {known[key] for key in context.partition_keys}
+            asked = set(context.partition_keys)
+            copy = {keys for keys in tables if keys.partition in asked}
             outcome = catch_up(context.op_execution_context, handle, replicator, copy, copy)
             yield from Reporter(replicator, context.op_execution_context).news()
             outcome.raise_failures()
-        rows = sum(table.copied_rows for table in outcome.done.values())
-        yield MaterializeResult(metadata={"tables": len(copy), "rows": rows})
+        rows = sum({table.id: table.copied_rows for table in outcome.done.values()}.values())
+        yield MaterializeResult(metadata={"tables": len(asked), "rows": rows})
 
     return resnapshot

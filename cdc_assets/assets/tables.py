@@ -1,4 +1,4 @@
-"""Each table's three assets: source, snapshot and replica."""
+"""Each table's assets: source, snapshot, and a replica for each target."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,11 +21,12 @@ from cdc_assets.resources.handle import Handle
 def table_assets(handle: Handle, tables: Sequence[Outline]) -> list[AssetSpec | AssetsDefinition]:
     if not tables:
         return []
+    once = {table.keys.source: table for table in tables}.values()
 
     # One op for all tables, since they share one log, one lease and one Spark.
     @multi_asset(
         name=f"{handle.name}_tables",
-        specs=[spec for table in tables for spec in (_snapshot(table), _replica(table))],
+        specs=[*map(_snapshot, once), *map(_replica, tables)],
         can_subset=True,
         required_resource_keys={handle.spark_key},
     )
@@ -46,7 +47,7 @@ def table_assets(handle: Handle, tables: Sequence[Outline]) -> list[AssetSpec | 
                     yield event
             outcome.raise_failures()
 
-    return [*map(_source, tables), materialize]
+    return [*map(_source, once), materialize]
 
 
 def _source(table: Outline) -> AssetSpec:
@@ -77,7 +78,7 @@ def _replica(table: Outline) -> AssetSpec:
         deps=[table.keys.snapshot],
         description=f"{_name(table)}, kept current from the log. Materialize it to catch up.",
         group_name=table.keys.replicator,
-        kinds={"spark", "deltalake"},
+        kinds={"spark", table.target_kind},
         metadata=table.replica_metadata(),
         skippable=True,
     )

@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import NoReturn
 
 from cdc_assets.cli.json_lines import emit, is_json, json_stderr
+from cdc_assets.cli.signals import exit_soon
 from cdc_assets.model.errors import CdcError, ConfigError
 from cdc_assets.model.secrets import redact
 
@@ -23,6 +24,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         with json_stderr() if as_json else nullcontext():
             _run(arguments)
+    except SystemExit as ended:
+        if arguments is None and isinstance(ended.code, int):
+            exit_soon(ended.code)
+        raise
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(0)

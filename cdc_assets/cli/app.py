@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 from cdc_assets.cli.app_operations import operations
-from cdc_assets.cli.options import AsJson, ConfigFile, LogFormat, Names, Port, Verbose, exit_with
+from cdc_assets.cli.options import (
+    AsJson,
+    ConfigFile,
+    LogFormat,
+    Names,
+    Port,
+    Targets,
+    Verbose,
+    exit_with,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -34,7 +43,7 @@ def _options(
     ] = False,
     log_format: LogFormat = "text",
 ) -> None:
-    """Exact, fresh copies of live databases in Delta Lake.
+    """Exact, fresh copies of live databases, in Delta Lake, warehouses, SQL databases and Kafka.
 
     Try `demo` first. For a database of your own: `init`, then `sync` or `up`.
     """
@@ -64,7 +73,8 @@ def _init(
         ),
     ],
     target_url: Annotated[
-        str, typer.Argument(metavar="TARGET_URL", help="The folder for the replicas.")
+        str,
+        typer.Argument(metavar="TARGET_URL", help="A folder for Delta Lake, or a target's URL."),
     ],
     name: Annotated[
         str | None, typer.Option(help="The replicator's name. Default: the database's.")
@@ -148,6 +158,7 @@ def _status(
 def _verify(
     names: Names = None,
     repair: Annotated[bool, typer.Option("--repair", help="Write the rows that differ.")] = False,
+    targets: Targets = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -156,4 +167,4 @@ def _verify(
     """Compare the replicas with the source while writes go on."""
     from cdc_assets.cli.verify import verify
 
-    exit_with(lambda: verify(config, names, repair, as_json, verbose), verbose, log_format)
+    exit_with(lambda: verify(config, names, targets, repair, as_json, verbose), verbose, log_format)

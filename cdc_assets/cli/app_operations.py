@@ -11,7 +11,9 @@ from cdc_assets.cli.options import (
     Name,
     Names,
     Tables,
+    Targets,
     Verbose,
+    VersionedTarget,
     exit_with,
 )
 
@@ -21,6 +23,7 @@ operations = typer.Typer()
 @operations.command("pause")
 def _pause(
     names: Names = None,
+    targets: Targets = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -29,12 +32,13 @@ def _pause(
     """Stop writing to the target. Changes are still staged."""
     from cdc_assets.cli.pause import pause
 
-    exit_with(lambda: pause(config, names, as_json), verbose, log_format)
+    exit_with(lambda: pause(config, names, targets, as_json), verbose, log_format)
 
 
 @operations.command("resume")
 def _resume(
     names: Names = None,
+    targets: Targets = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -43,13 +47,14 @@ def _resume(
     """Write to the target again, after `pause` or `rewind`."""
     from cdc_assets.cli.pause import resume
 
-    exit_with(lambda: resume(config, names, as_json), verbose, log_format)
+    exit_with(lambda: resume(config, names, targets, as_json), verbose, log_format)
 
 
 @operations.command("resnapshot")
 def _resnapshot(
     name: Name,
     tables: Tables,
+    targets: Targets = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Only ask for the copies.")] = False,
     stop: Annotated[
         bool, typer.Option("--stop", help="Withdraw copies that were asked for.")
@@ -63,7 +68,7 @@ def _resnapshot(
     from cdc_assets.cli.resnapshot import resnapshot
 
     exit_with(
-        lambda: resnapshot(config, name, tables, not no_wait, stop, as_json, verbose),
+        lambda: resnapshot(config, name, tables, targets, not no_wait, stop, as_json, verbose),
         verbose,
         log_format,
     )
@@ -87,6 +92,7 @@ def _approve(
 @operations.command("cuts")
 def _cuts(
     name: Name,
+    target: VersionedTarget = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -103,7 +109,7 @@ def _cuts(
     """List the points at which all tables stand at one source commit."""
     from cdc_assets.cli.cuts import cuts
 
-    exit_with(lambda: cuts(config, name, limit, as_json), verbose, log_format)
+    exit_with(lambda: cuts(config, name, target, limit, as_json), verbose, log_format)
 
 
 @operations.command("rewind")
@@ -116,6 +122,7 @@ def _rewind(
             help="A sequence number, an ISO 8601 time, or such as '10m ago'.",
         ),
     ],
+    target: VersionedTarget = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -124,12 +131,13 @@ def _rewind(
     """Put every table back to a cut, and pause."""
     from cdc_assets.cli.rewind import rewind
 
-    exit_with(lambda: rewind(config, name, to, as_json, verbose), verbose, log_format)
+    exit_with(lambda: rewind(config, name, target, to, as_json, verbose), verbose, log_format)
 
 
 @operations.command("maintain")
 def _maintain(
     names: Names = None,
+    targets: Targets = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -138,12 +146,13 @@ def _maintain(
     """Compact the replicas, and free what is past `retention`."""
     from cdc_assets.cli.maintain import maintain
 
-    exit_with(lambda: maintain(config, names, as_json, verbose), verbose, log_format)
+    exit_with(lambda: maintain(config, names, targets, as_json, verbose), verbose, log_format)
 
 
 @operations.command("delete")
 def _delete(
     names: Names = None,
+    targets: Targets = None,
     drop_target: Annotated[
         bool, typer.Option("--drop-target", help="Remove the replicas too.")
     ] = False,
@@ -156,4 +165,6 @@ def _delete(
     """Remove slot, publication, staging and state."""
     from cdc_assets.cli.delete import delete
 
-    exit_with(lambda: delete(config, names, drop_target, yes, as_json), verbose, log_format)
+    exit_with(
+        lambda: delete(config, names, targets, drop_target, yes, as_json), verbose, log_format
+    )

@@ -31,7 +31,7 @@ def approve(config: Path | None, name: str, names: Sequence[str], as_json: bool)
     show(text(name, "bold"), ": ", text(f"approved {counted(len(holds), 'change')}", "green"))
     for line in aligned([(table.full_name, hold.detail) for table, hold in pairs]):
         show(line, indent=2)
-    if view.replicator.paused:
+    if store.is_paused():
         show(f"It is paused, so nothing is written until `cdc-assets resume {name}`.")
     elif not is_live(store.holder()):
         show("Its next run, or `cdc-assets sync`, does the rest.")

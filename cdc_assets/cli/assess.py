@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rich.text import Text
 
+from cdc_assets.cli.assess_columns import column_lines, columns_of, excluded_columns
 from cdc_assets.cli.render import NO_TABLES
 from cdc_assets.cli.terminal import (
     aligned,
@@ -24,6 +25,7 @@ from cdc_assets.model.schema import Json
 from cdc_assets.model.source import Assessment
 from cdc_assets.replicator.assess import assess as assessment_of
 from cdc_assets.replicator.project import Project, Replicator
+from cdc_assets.replicator.prospects import copies_due, promises
 
 _AT_ONCE = 32
 
@@ -55,33 +57,34 @@ def _warnings(table: TableInfo) -> list[str]:
     return [*table.warnings, *filter(None, [table.waiting])]
 
 
-def _columns(replicator: Replicator, table: TableInfo) -> list[dict[str, str]]:
-    names = replicator.target.column_names(table.schema)
-    return [
-        {
-            "name": column.name,
-            "source_type": column.source_type,
-            "replica_name": names[column.id],
-            "replica_type": column.type,
-        }
-        for column in table.schema.columns
-    ]
-
-
 def _as_json(replicator: Replicator, assessment: Assessment) -> Json:
+    due = copies_due(replicator, assessment.tables)
     return {
         "name": replicator.name,
         "ready": _is_ready(assessment),
         "problems": [asdict(problem) for problem in assessment.problems],
         "warnings": list(assessment.warnings),
+        "targets": [
+            {
+                "name": each.target_name,
+                "kind": each.target.kind,
+                "atomicity": each.target.atomicity,
+                "promises": promises(each),
+            }
+            for each in replicator.each_target
+        ],
         "tables": [
             {
                 "schema": table.schema_name,
                 "table": table.name,
-                "key": [column.name for column in table.schema.key_columns],
+                "key": [column.name for column in table.schema.in_source.key_columns],
                 "refusal": asdict(table.refusal) if table.refusal else None,
                 "warnings": _warnings(table),
-                "columns": _columns(replicator, table),
+                "columns": columns_of(replicator, table.schema),
+                "excluded_columns": excluded_columns(table.schema),
+                "mode": table.schema.shape.mode,
+                "where": table.schema.shape.where,
+                "would_copy": due.get(table.id, {}),
             }
             for table in assessment.tables
         ],
@@ -94,17 +97,21 @@ def _print_assessment(replicator: Replicator, assessment: Assessment, columns: b
     headings = aligned([(text(tables[t.id], "bold"), _key(t)) for t in assessment.tables])
     for heading, table in zip(headings, assessment.tables, strict=True):
         show(heading)
-        rows = [
-            (c["name"], c["source_type"], text("->", "dim"), c["replica_name"], c["replica_type"])
-            for c in (_columns(replicator, table) if columns else ())
-        ]
-        for line in aligned(rows):
+        for line in column_lines(replicator, table.schema) if columns else ():
             show(line, indent=2)
         for warning in _warnings(table):
             show(text(warning, "yellow", lines=True), indent=2)
     if tables:
         show()
+    if columns:
+        for each in replicator.each_target:
+            show(f"Target {each.target_name} ({each.target.kind}): {' '.join(promises(each))}")
+        show()
     show(text(replicator.name, "bold"), ": ", _conclusion(assessment))
+    for table_id, reasons in copies_due(replicator, assessment.tables).items():
+        for target, reason in reasons.items():
+            to = f" to {target}" if replicator.has_several else ""
+            show(text(f"{tables[table_id]} would be copied{to}. {reason}", "cyan"), indent=2)
     for warning in assessment.warnings:
         show(warning_text(warning), indent=2)
     problems = [problem_text(problem) for problem in assessment.problems]
@@ -117,8 +124,16 @@ def _print_assessment(replicator: Replicator, assessment: Assessment, columns: b
 def _key(table: TableInfo) -> Text:
     if table.refusal:
         return text("refused", "red")
-    key = ", ".join(column.name for column in table.schema.key_columns)
-    return text(f"key: {key}" if key else "no key; rows are matched on every column")
+    key = ", ".join(column.name for column in table.schema.in_source.key_columns)
+    facts, shape = (
+        [f"key: {key}" if key else "no key; rows are matched on every column"],
+        table.schema.shape,
+    )
+    if shape.mode != "mirror":
+        facts.append(f"mode: {shape.mode}")
+    if shape.where:
+        facts.append(f"where: {shape.where}")
+    return text("; ".join(facts))
 
 
 def _conclusion(assessment: Assessment) -> Text:

@@ -18,8 +18,10 @@ _HEADINGS = ("CUT", "SEQUENCE", "POSITION", "TIME", "VERSIONS")
 _printable = cache(printable)
 
 
-def cuts(config: Path | None, name: str, limit: int | None, as_json: bool) -> int:
-    store = Project.load(config, connect=False).replicator(name).store
+def cuts(
+    config: Path | None, name: str, target: str | None, limit: int | None, as_json: bool
+) -> int:
+    store = Project.load(config, connect=False).replicator(name).with_versions(target).store
     count = _SHOWN if limit is None and not as_json else limit
     pages = pages_of_cuts(store, count, newest_first=not as_json)
     # Read first, so that nothing is printed if the state store cannot be reached.

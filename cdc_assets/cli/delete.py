@@ -13,24 +13,44 @@ from cdc_assets.replicator.project import Project, Replicator
 
 
 def delete(
-    config: Path | None, names: Sequence[str] | None, drop_target: bool, yes: bool, as_json: bool
+    config: Path | None,
+    names: Sequence[str] | None,
+    targets: Sequence[str] | None,
+    drop_target: bool,
+    yes: bool,
+    as_json: bool,
 ) -> int:
-    replicators = Project.load(config).replicators(names)
-    if not (yes or _confirmed(replicators, drop_target)):
+    replicators = Project.load(config).replicators(names, targets)
+    for replicator in replicators:
+        if targets and replicator.chosen(targets) == replicator.each_target:
+            raise ConfigError(
+                "last_target",
+                f"That would leave {replicator.name} with no target. Nothing was deleted.",
+                "To delete the whole replicator, leave out --target.",
+            )
+    if not (yes or _confirmed(replicators, targets, drop_target)):
         note("Nothing was deleted.")
         return 1
     deletions = []
     for replicator in replicators:
-        with spinner(f"Deleting {replicator.name}"):
-            deletions.append(delete_one(replicator, drop_target=drop_target))
+        title = _title(replicator, targets)
+        with spinner(f"Deleting {title}"):
+            deletions.append(delete_one(replicator, drop_target=drop_target, targets=targets))
         if not as_json:
-            _print_deletion(deletions[-1])
+            _print_deletion(title, deletions[-1])
     if as_json:
         show_json({"replicators": [asdict(d) | {"deleted": not d.error} for d in deletions]})
     return int(any(deletion.error for deletion in deletions))
 
 
-def _confirmed(replicators: Sequence[Replicator], drop_target: bool) -> bool:
+def _title(replicator: Replicator, targets: Sequence[str] | None) -> str:
+    titles = (each.title for each in replicator.chosen(targets))
+    return ", ".join(titles) if targets else replicator.name
+
+
+def _confirmed(
+    replicators: Sequence[Replicator], targets: Sequence[str] | None, drop_target: bool
+) -> bool:
     if not (sys.stdin and sys.stdin.isatty()):
         raise ConfigError(
             "not_confirmed",
@@ -38,11 +58,12 @@ def _confirmed(replicators: Sequence[Replicator], drop_target: bool) -> bool:
             "Add --yes.",
         )
     fate = text("are removed for good", "bold red") if drop_target else text("stay")
+    gone = " is" if targets else ", its staged changes and what it made in the source are"
     for replicator in replicators:
+        urls = (each.config.target.url for each in replicator.chosen(targets))
         note(
-            text(replicator.name, "bold"),
-            ": its state, its staged changes and what it made in the source are removed.",
-            f" Its replicas in {', '.join(t.url for t in replicator.config.targets.values())} ",
+            text(_title(replicator, targets), "bold"),
+            f": its state{gone} removed. Its replicas in {', '.join(urls)} ",
             fate,
             ".",
         )
@@ -50,11 +71,11 @@ def _confirmed(replicators: Sequence[Replicator], drop_target: bool) -> bool:
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _print_deletion(done: Deletion) -> None:
+def _print_deletion(title: str, done: Deletion) -> None:
     if done.error:
-        show(problem_text(done.error, done.name))
+        show(problem_text(done.error, title))
     else:
-        show(text(done.name, "bold"), ": ", text("deleted", "green"))
+        show(text(title, "bold"), ": ", text("deleted", "green"))
     for verb, things in (("removed", done.source), ("dropped", done.dropped)):
         for thing in things:
             show(f"{verb} {thing}", indent=2)

@@ -15,6 +15,7 @@ from cdc_assets.cli.terminal import note, text
 from cdc_assets.cli.up_files import DAGSTER_YAML, WORKSPACE_YAML
 from cdc_assets.model.config import NAME_PATTERN
 from cdc_assets.model.config_file import VARIABLE, config_path, load_config
+from cdc_assets.model.config_values import OBJECT_STORES
 from cdc_assets.model.errors import CdcError, ConfigError
 from cdc_assets.model.plugins import Role, plugin, scheme_of
 from cdc_assets.replicator.project import Project
@@ -32,8 +33,9 @@ def init(
     path, url = config_path(config), split_url(source_url)
     name = _name_from(url.database) if name is None else name
     _check(path, name, source_url, target_url)
-    source, variables = _source_keys(url, name)
-    keys = {"source": source, "target": {"url": _target_from(target_url, path.parent)}}
+    variables: dict[str, str] = {}
+    source = _source_keys(url, name, variables)
+    keys = {"source": source, "target": _target_keys(target_url, name, path.parent, variables)}
     _write(path, _serialised(path, {"replicators": {name: keys}}))
     _write(path.with_name("workspace.yaml"), WORKSPACE_YAML)
     _write(path.with_name("dagster.yaml"), DAGSTER_YAML)
@@ -79,24 +81,45 @@ def _check(path: Path, name: str, source_url: str, target_url: str) -> None:
             raise ConfigError("bad_url", f"{cause}.", f"{remedy[0].upper()}{remedy[1:]}.") from None
 
 
-def _source_keys(url: SourceUrl, name: str) -> tuple[dict[str, str], dict[str, str]]:
-    """Also returns the value of each variable that stands for a secret."""
-    references, variables = {}, {}
+def _references(url: SourceUrl, prefix: str, variables: dict[str, str]) -> dict[str, str]:
+    """What stands for each secret in the file. `variables` is given their values."""
+    references = {}
     for key, secret in url.secrets.items():
         if VARIABLE.fullmatch(secret):
             references[key] = secret
         else:
-            variable = f"{name}_{key}".upper()
+            variable = f"{prefix}_{key}".upper()
             references[key], variables[variable] = f"${{{variable}}}", secret
+    return references
+
+
+def _source_keys(url: SourceUrl, name: str, variables: dict[str, str]) -> dict[str, str]:
+    references = _references(url, name, variables)
     password = {"password": references.pop("password")} if "password" in references else {}
     query = "&".join([*url.parameters, *(f"{key}={value}" for key, value in references.items())])
-    return {"url": f"{url.base}?{query}" if query else url.base} | password, variables
+    return {"url": f"{url.base}?{query}" if query else url.base} | password
 
 
-def _target_from(url: str, folder: Path) -> str:
+def _target_keys(given: str, name: str, folder: Path, variables: dict[str, str]) -> dict[str, str]:
+    """A target's URL is stored and shown, so each secret becomes a key beside it."""
+    if scheme_of(given) == "file":
+        return {"url": _path_from(given, folder)}
+    # A path in an object store is no URL's, and may hold `@` or `?`.
+    if scheme_of(given) in OBJECT_STORES and not re.search(r"://[^/]*:.*@|\?.*=", given):
+        return {"url": given}
+    url = split_url(given, "TARGET_URL")
+    if url.secrets.keys() - plugin("target", scheme_of(given)).config_model.model_fields.keys():
+        raise ConfigError(
+            "bad_url",
+            f"TARGET_URL holds a secret that {scheme_of(given)}:// does not take in its URL.",
+            "Leave it out, and add the target's own keys for logging in to the file afterwards.",
+        )
+    kept = "?".join(filter(None, (url.base, "&".join(url.parameters))))
+    return {"url": kept} | _references(url, f"{name}_target", variables)
+
+
+def _path_from(url: str, folder: Path) -> str:
     """A path was typed from the current folder, and will be read from the file's."""
-    if scheme_of(url) != "file":
-        return url
     target = Path(os.path.expanduser(url.removeprefix("file://"))).resolve()  # noqa: PTH111
     folder = folder.resolve()
     return f"./{target.relative_to(folder)}" if target.is_relative_to(folder) else str(target)

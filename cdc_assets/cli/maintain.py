@@ -13,13 +13,19 @@ from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.spark.engine import Engine
 
 
-def maintain(config: Path | None, names: Sequence[str] | None, as_json: bool, verbose: bool) -> int:
+def maintain(
+    config: Path | None,
+    names: Sequence[str] | None,
+    targets: Sequence[str] | None,
+    as_json: bool,
+    verbose: bool,
+) -> int:
     project = Project.load(config)
-    replicators = project.replicators(names)
+    replicators = project.replicators(names, targets)
     reports = []
     with interruptible(), project.engine(verbose=verbose) as engine:
         for replicator in replicators:
-            outcome, error = _maintain(replicator, engine)
+            outcome, error = _maintain(replicator, targets, engine)
             failure = {"error": asdict(error) if error else None}
             reports.append({"name": replicator.name, "errors": []} | outcome | failure)
             if error and not as_json:
@@ -31,10 +37,12 @@ def maintain(config: Path | None, names: Sequence[str] | None, as_json: bool, ve
     return int(any(report["error"] or report["errors"] for report in reports))
 
 
-def _maintain(replicator: Replicator, engine: Engine) -> tuple[Json, Problem | None]:
+def _maintain(
+    replicator: Replicator, targets: Sequence[str] | None, engine: Engine
+) -> tuple[Json, Problem | None]:
     try:
         with spinner(f"Maintaining {replicator.name}"):
-            return perform(replicator, engine, "maintain", label="maintain", everywhere=True), None
+            return perform(replicator, engine, "maintain", label="maintain", targets=targets), None
     except Interrupted as interrupted:
         exit_now(interrupted.code)
     except CdcError as error:

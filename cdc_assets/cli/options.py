@@ -17,6 +17,19 @@ Tables = Annotated[
     list[str],
     typer.Argument(metavar="TABLE", help="schema.table, a table's name alone, or a glob."),
 ]
+Targets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--target",
+        metavar="TARGET",
+        help="One of `targets`; may be repeated. Default: all.",
+        show_default=False,
+    ),
+]
+VersionedTarget = Annotated[
+    str | None,
+    typer.Option("--target", metavar="TARGET", help="Needed with several Delta targets."),
+]
 ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Default: $CDC_CONFIG, then ./cdc.yaml."),

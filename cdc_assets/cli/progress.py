@@ -63,8 +63,9 @@ def _log_end(run: Run) -> None:
     name = run.replicator.name
     problems = [(name, run.error)] if run.error else []
     with suppress(CdcError):
-        tables = () if run.error else status(run.replicator, ask_source=False).tables
-        problems += [(f"{name} {t.full_name}", t.error) for t in tables if t.error]
+        if not run.error:
+            found = status(run.replicator, ask_source=False)
+            problems += [(f"{name} {found.label(t)}", t.error) for t in found.tables if t.error]
     for subject, problem in problems:
         message = f"{subject}: {problem.message}"
         emit("ERROR", logger.name, message, code=problem.code, remedy=problem.remedy)

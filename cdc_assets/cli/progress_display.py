@@ -17,7 +17,7 @@ from cdc_assets.cli.terminal import console, is_animated, note, problem_text, te
 from cdc_assets.cli.units import counted, duration
 from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.run import Run
-from cdc_assets.replicator.status import Status, status
+from cdc_assets.replicator.status import Status, TableStatus, status
 
 _MOST_COPIES = 6
 _PLAIN_SECONDS = 10.0
@@ -93,7 +93,7 @@ class Display:
 
     def _tell(self, name: str, notices: list[Text]) -> None:
         """Each is told once for as long as it lasts."""
-        for notice in notices:
+        for notice in {notice.plain: notice for notice in notices}.values():
             if notice.plain not in self._told.get(name, ()):
                 self._print(Text.assemble(text(f"{name}:", "bold"), " ", notice))
         self._told[name] = {notice.plain for notice in notices}
@@ -101,15 +101,12 @@ class Display:
     def _activities(self, run: Run, found: Status) -> list[_Activity]:
         if found.paused:
             return [_Activity(found.name, "paused")]
-        activities = list(_copies(found))
-        backlog = sum(table.backlog for table in found.tables if table.state == "REPLICATING")
-        applied = sum(map(applied_changes, found.tables))
-        if backlog:
-            done = max(0, applied - self._backlog_from.setdefault(found.name, applied))
-            detail = f"{counted(backlog, 'change')} to apply"
-            activities.append(_Activity(found.name, detail, done, done + backlog))
-        else:
-            self._backlog_from.pop(found.name, None)
+        activities = [
+            activity
+            for target in found.targets
+            if not target.paused
+            for activity in self._work(found.title(target), found.tables_in(target))
+        ]
         if activities and not (run.engine.started or run.engine.direct or run.waiting):
             return [_Activity(found.name, "starting Spark")]
         if activities:
@@ -119,7 +116,18 @@ class Display:
         if not (run.until.never and found.source.position):
             return [_Activity(found.name, "reading the log" if found.tables else "connecting")]
         rate = f"{found.changes_per_second:,g} changes/s"
-        return [_Activity(found.name, f"following {counted(len(found.tables), 'table')}, {rate}")]
+        tables = counted(len({table.id for table in found.tables}), "table")
+        return [_Activity(found.name, f"following {tables}, {rate}")]
+
+    def _work(self, title: str, tables: list[TableStatus]) -> Iterator[_Activity]:
+        yield from _copies(title, tables)
+        backlog = sum(table.backlog for table in tables if table.state == "REPLICATING")
+        applied = sum(map(applied_changes, tables))
+        if backlog:
+            done = max(0, applied - self._backlog_from.setdefault(title, applied))
+            yield _Activity(title, f"{counted(backlog, 'change')} to apply", done, done + backlog)
+        else:
+            self._backlog_from.pop(title, None)
 
     def _bars(self, activities: list[_Activity], now: float) -> Table:
         grid = Table.grid(*(Column(no_wrap=True) for _ in range(4)), padding=(0, 1))
@@ -131,13 +139,13 @@ class Display:
         return grid
 
 
-def _copies(found: Status) -> Iterator[_Activity]:
-    copying = [table for table in found.tables if table.state == "SNAPSHOTTING"]
+def _copies(title: str, tables: list[TableStatus]) -> Iterator[_Activity]:
+    copying = [table for table in tables if table.state == "SNAPSHOTTING"]
     if not copying:
         return
-    done = sum(table.state == "REPLICATING" for table in found.tables)
+    done = sum(table.state == "REPLICATING" for table in tables)
     total = done + len(copying)
-    yield _Activity(found.name, f"{done:,} of {counted(total, 'table')} copied", done, total)
+    yield _Activity(title, f"{done:,} of {counted(total, 'table')} copied", done, total)
     begun = [(table.full_name, table.copy) for table in copying if table.copy]
     begun.sort(key=lambda pair: not pair[1].chunks_done)
     for name, copy in begun[:_MOST_COPIES]:
@@ -146,7 +154,7 @@ def _copies(found: Status) -> Iterator[_Activity]:
         if copy.chunks_done >= copy.chunks:
             detail = f"writing {rows}"
         # Writing the replica counts as one more chunk, so that a full bar means done.
-        yield _Activity(f"{found.name} {name}", detail, copy.chunks_done, copy.chunks + 1)
+        yield _Activity(f"{title} {name}", detail, copy.chunks_done, copy.chunks + 1)
 
 
 def _notices(run: Run, found: Status) -> Iterator[Text]:
@@ -156,15 +164,18 @@ def _notices(run: Run, found: Status) -> Iterator[Text]:
         yield text(f"another process is replicating it{who}. Waiting for that one.")
     if found.paused:
         yield warning_text("paused. Changes are staged, but not applied.")
+    for target in () if found.paused else found.targets:
+        if target.paused:
+            yield warning_text("paused. Its changes are staged, but not applied.", target.name)
     if run.until.never:
         if found.source.error and run.waiting:
             yield problem_text(found.source.error)
         for table in found.tables:
-            yield from (warning_text(warning, table.full_name) for warning in table.warnings)
+            yield from (warning_text(warning, found.label(table)) for warning in table.warnings)
             if table.held:
                 yield held_text(found.name, table)
             if table.error:
-                yield problem_text(table.error, table.full_name)
+                yield problem_text(table.error, found.label(table))
     elif any(table.warnings for table in found.tables):
         # Only what holds the run up. Its summary has the rest.
         for record in run.store.view().selected:

@@ -31,12 +31,12 @@ def held_text(name: str, table: "TableStatus") -> Text:
     return Text.assemble(held, "\n", text(f"To let it through, run: {command}"))
 
 
-def print_remarks(tables: Sequence["TableStatus"], name: str | None = None) -> None:
-    """Given the replicator's `name`, also what is held and how to approve it."""
+def print_remarks(tables: Sequence["TableStatus"], name: str) -> None:
+    """`name` is the replicator's."""
     for table in tables:
-        if table.error or table.warnings or (name and table.held):
+        if table.error or table.warnings or table.held:
             show()
-        if name and table.held:
+        if table.held:
             show(held_text(name, table), indent=2)
         if table.error:
             show(problem_text(table.error, table.full_name), indent=2)

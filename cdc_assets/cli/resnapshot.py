@@ -10,7 +10,7 @@ from cdc_assets.cli.signals import Interrupted, exit_now, interruptible
 from cdc_assets.cli.table_names import named_tables
 from cdc_assets.cli.terminal import aligned, note, problem_text, show, show_json, text
 from cdc_assets.cli.units import counted
-from cdc_assets.model.errors import Problem
+from cdc_assets.model.errors import ConfigError, Problem
 from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.replicator.run import Until
 from cdc_assets.state.records import TableRecord, View
@@ -46,39 +46,49 @@ def resnapshot(
     config: Path | None,
     name: str,
     names: Sequence[str],
+    targets: Sequence[str] | None,
     wait: bool,
     stop: bool,
     as_json: bool,
     verbose: bool,
 ) -> int:
     replicator = Project.load(config).replicator(name)
-    store, error = replicator.store, None
-    before = store.view()
-    tables = named_tables(name, before.selected, names)
-    (store.withdraw_copies if stop else store.request_copies)(table.table_id for table in tables)
-    waited = wait and not stop and not before.replicator.paused
+    if stop and targets:
+        raise ConfigError(
+            "bad_stop", "--stop withdraws a table's copies from all targets.", "Leave out --target."
+        )
+    before = {each: each.store.view() for each in replicator.chosen(targets)}
+    tables, error = named_tables(name, replicator.store.view().selected, names), None
+    ids = [table.table_id for table in tables]
+    replicator.store.withdraw_copies(ids) if stop else replicator.request_copies(ids, targets)
+    waited = wait and not stop and not all(view.replicator.paused for view in before.values())
     if waited:
-        error = _await_copies(replicator, verbose)
-    after = store.view()
-    paused, reads_rows = after.replicator.paused, replicator.config.source.reads_tables
-    outcomes = [
-        _stopped(before, table)
-        if stop
-        else _asked(before, after, table, waited and not paused, reads_rows)
-        for table in tables
-    ]
+        error = _await_copies(replicator, targets, verbose)
+    reads_rows, listed, pauses = replicator.config.source.reads_tables, [], []
+    for each, view in before.items():
+        after = each.store.view()
+        pauses.append(paused := after.replicator.paused)
+        outcomes = [
+            _stopped(view, view.tables.get(table.table_id, table))
+            if stop
+            else _asked(view, after, table, waited and not paused, reads_rows)
+            for table in tables
+        ]
+        listed += [asdict(outcome) | {"target": each.target_name} for outcome in outcomes]
+        if not as_json:
+            _print_outcomes(each, outcomes, error, paused)
     if as_json:
-        report = {"name": name, "paused": paused, "error": asdict(error) if error else None}
-        show_json({"replicators": [report | {"tables": list(map(asdict, outcomes))}]})
-    else:
-        _print_outcomes(name, outcomes, error, paused)
-    return int(bool(error) or any(outcome.error for outcome in outcomes))
+        report = {"name": name, "paused": all(pauses), "error": asdict(error) if error else None}
+        show_json({"replicators": [report | {"tables": listed}]})
+    return int(bool(error) or any(outcome["error"] for outcome in listed))
 
 
-def _await_copies(replicator: Replicator, verbose: bool) -> Problem | None:
+def _await_copies(
+    replicator: Replicator, targets: Sequence[str] | None, verbose: bool
+) -> Problem | None:
     with interruptible(), replicator.project.engine(verbose=verbose) as engine:
         try:
-            [run] = run_all([replicator], engine, Until(caught_up=True))
+            [run] = run_all([replicator], engine, Until(caught_up=True, targets=targets))
         except Interrupted as interrupted:
             note("Stopped. The copies are still asked for; --stop withdraws them.")
             exit_now(interrupted.code)
@@ -110,9 +120,10 @@ def _asked(
 
 
 def _print_outcomes(
-    name: str, outcomes: Sequence[_Outcome], error: Problem | None, paused: bool
+    target: Replicator, outcomes: Sequence[_Outcome], error: Problem | None, paused: bool
 ) -> None:
-    show(problem_text(error, name) if error else text(f"{name}:", "bold"))
+    name, title = target.name, target.title
+    show(problem_text(error, title) if error else text(f"{title}:", "bold"))
     rows = [
         (
             f"{outcome.schema}.{outcome.table}",

@@ -13,42 +13,49 @@ from cdc_assets.replicator.rewind_plan import CUT_GONE, choose_cut
 from cdc_assets.spark.engine import Engine
 
 
-def rewind(config: Path | None, name: str, to: str, as_json: bool, verbose: bool) -> int:
+def rewind(
+    config: Path | None, name: str, target: str | None, to: str, as_json: bool, verbose: bool
+) -> int:
     project = Project.load(config)
-    replicator = project.replicator(name)
+    replicator = project.replicator(name).with_versions(target)
     cut = choose_cut(replicator, parse_point(to))
     with interruptible(), project.engine(verbose=verbose) as engine:
         try:
-            with spinner(f"Rewinding {name} to cut {cut.number}"):
+            with spinner(f"Rewinding {replicator.title} to cut {cut.number}"):
                 outcome = _pause_and_rewind(replicator, engine, cut.number)
         except Interrupted as interrupted:
-            note(f"Stopped, with {name} paused. Its next run finishes a rewind that has begun.")
+            note(
+                f"Stopped, with {replicator.title} paused."
+                " Its next run finishes a rewind that has begun."
+            )
             exit_now(interrupted.code)
-    report = {"name": name, "paused": replicator.store.view().replicator.paused} | outcome
+    paused = replicator.store.view().replicator.paused
+    report = {"name": name, "target": replicator.target_name, "paused": paused} | outcome
     if as_json:
         show_json({"replicators": [report]})
     else:
-        _print_report(report)
+        _print_report(replicator.title, report)
     return 0
 
 
 def _pause_and_rewind(replicator: Replicator, engine: Engine, number: int) -> Json:
     was_paused = replicator.store.view().replicator.paused
-    errands.pause(replicator)
+    targets, cut = [replicator.target_name], {"cut": number}
+    errands.pause(replicator, targets)
     try:
-        return errands.perform(replicator, engine, "rewind", {"cut": number}, label="rewind")
+        return errands.perform(replicator, engine, "rewind", cut, label="rewind", targets=targets)
     except CdcError as error:
         if error.problem.code != CUT_GONE:
             note("It stays paused, and may be rewound in part. Rewind again, or resume.")
         elif not was_paused:
-            replicator.store.set_paused(False)
+            errands.set_paused(replicator, targets, False)
         raise
 
 
-def _print_report(report: Json) -> None:
+def _print_report(title: str, report: Json) -> None:
     name = report["name"]
     place = f" (sequence {report['sequence']}, position {report['position']}, {report['time']})"
-    show(text(name, "bold"), ": ", text(f"rewound to cut {report['cut']}", "green"), place)
+    show(text(title, "bold"), ": ", text(f"rewound to cut {report['cut']}", "green"), place)
     rows = [(table["name"], text(_fate(table))) for table in report["tables"]]
     for key, cause in (("lacks", "the cut lacks it"), ("later", "it came after the cut")):
         rows += [(table, text(f"not rewound: {cause}", "yellow")) for table in report[key]]

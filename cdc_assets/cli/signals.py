@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import NoReturn
 
+_PARTING_SECONDS = 15.0
+
 
 class Interrupted(SystemExit):
     """Its code is the shell's for that signal: 130 or 143."""
@@ -31,6 +33,13 @@ def interruptible() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+
+
+def exit_soon(code: int) -> None:
+    """Python would wait for ever for a thread that hangs on a target which no one awaited."""
+    timer = threading.Timer(_PARTING_SECONDS, exit_now, [code])
+    timer.daemon = True
+    timer.start()
 
 
 def exit_now(code: int) -> NoReturn:

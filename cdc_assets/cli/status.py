@@ -39,11 +39,13 @@ def _faults(found: Status) -> Iterator[str]:
         yield f"the source is failing ({found.source.error.code})."
     for table in found.tables:
         if table.error:
-            yield f"{table.full_name} is failing ({table.error.code})."
+            yield f"{found.label(table)} is failing ({table.error.code})."
         if not table.slo.met:
-            yield f"{table.full_name} has broken the SLO: {_slo(table.slo)}."
-    if not found.slo.met and all(table.slo.met for table in found.tables):
-        yield f"its tables have together broken the SLO: {_slo(found.slo)}."
+            yield f"{found.label(table)} has broken the SLO: {_slo(table.slo)}."
+    for target in found.targets:
+        if not target.slo.met and all(table.slo.met for table in found.tables_in(target)):
+            where = f" in {target.name}" if found.has_several else ""
+            yield f"its tables{where} have together broken the SLO: {_slo(target.slo)}."
 
 
 def _slo(slo: Slo) -> str:
@@ -76,10 +78,17 @@ def _print_status(found: Status) -> None:
         show(text(NO_TABLES, "yellow"), indent=2)
     for warning in found.warnings:
         show(warning_text(warning), indent=2)
-    if not found.tables:
-        return
-    verdict = text("SLO met", "green") if found.slo.met else text("SLO broken", "bold red")
-    show(verdict, f": {_slo(found.slo)}", indent=2)
+    for target in found.targets if found.tables else ():
+        if found.has_several:
+            facts = [target.url, *(["paused"] if target.paused else [])]
+            show()
+            show(text(found.title(target), "bold"), ": ", ", ".join(facts))
+        _print_tables(found.name, target.slo, found.tables_in(target))
+
+
+def _print_tables(name: str, slo: Slo, tables: Sequence[TableStatus]) -> None:
+    verdict = text("SLO met", "green") if slo.met else text("SLO broken", "bold red")
+    show(verdict, f": {_slo(slo)}", indent=2)
     rows = [
         (
             table.full_name,
@@ -90,12 +99,12 @@ def _print_status(found: Status) -> None:
             f"{applied_changes(table):,}",
             _copy(table),
         )
-        for table in found.tables
+        for table in tables
     ]
     headings = [text(heading, "dim") for heading in _HEADINGS]
     for line in aligned([headings, *rows], right=(2, 3, 4, 5)):
         show(line, indent=2)
-    print_remarks(found.tables, found.name)
+    print_remarks(tables, name)
 
 
 def _facts(found: Status) -> list[str]:

@@ -16,7 +16,7 @@ from cdc_assets.model.errors import CdcError, ConfigError
 from cdc_assets.replicator.assess import warnings
 from cdc_assets.replicator.project import Project, Replicator
 from cdc_assets.replicator.run import Run, Until
-from cdc_assets.replicator.status import Status, TableStatus, status
+from cdc_assets.replicator.status import Status, TableStatus, TargetStatus, status
 
 _MOST_IDLE_TABLES = 20
 
@@ -86,28 +86,31 @@ def _print_summary(before: Status, after: Status, position: str | None) -> None:
     if after.source.error:
         show(problem_text(after.source.error, after.name))
         return
-    show(text(after.name, "bold"), ": ", _conclusion(after, position))
-    earlier = {table.id: table for table in before.tables}
-    work = [(table, _work(earlier.get(table.id), table)) for table in after.tables]
-    if len(work) > _MOST_IDLE_TABLES:
-        work = [(table, done) for table, done in work if done or table.error or table.held]
-    for line in aligned([(table.full_name, state_text(table), done) for table, done in work]):
-        show(line, indent=2)
-    print_remarks(after.tables, after.name)
+    earlier = {(table.target, table.id): table for table in before.tables}
+    for target in after.targets:
+        tables = after.tables_in(target)
+        show(text(after.title(target), "bold"), ": ", _conclusion(after, target, position))
+        work = [(table, _work(earlier.get((table.target, table.id)), table)) for table in tables]
+        if len(work) > _MOST_IDLE_TABLES:
+            work = [(table, done) for table, done in work if done or table.error or table.held]
+        for line in aligned([(table.full_name, state_text(table), done) for table, done in work]):
+            show(line, indent=2)
+        print_remarks(tables, after.name)
 
 
-def _conclusion(found: Status, position: str | None) -> Text:
-    tables = counted(len(found.tables), "table")
-    if failing := sum(table.error is not None for table in found.tables):
+def _conclusion(found: Status, target: TargetStatus, position: str | None) -> Text:
+    its = found.tables_in(target)
+    tables = counted(len(its), "table")
+    if failing := sum(table.error is not None for table in its):
         return text(f"{failing:,} of {tables} failing", "red")
-    if found.paused:
+    if target.paused:
         remedy = f"To apply them, run `cdc-assets resume {found.name}`."
         return text(f"paused, so changes were staged but not applied. {remedy}", "yellow")
     reached = "caught up" if position is None else f"caught up to {position}"
-    if held := sum(bool(table.held) for table in found.tables):
-        rest = f", the rest {reached}" if held < len(found.tables) else ""
+    if held := sum(bool(table.held) for table in its):
+        rest = f", the rest {reached}" if held < len(its) else ""
         return text(f"{held:,} of {tables} held{rest}", "yellow")
-    return text(f"{tables} {reached}", "green") if found.tables else text(NO_TABLES, "yellow")
+    return text(f"{tables} {reached}", "green") if its else text(NO_TABLES, "yellow")
 
 
 def _work(before: TableStatus | None, after: TableStatus) -> str:

@@ -41,34 +41,44 @@ def _as_json(verdict: Verdict) -> Json:
 
 
 def verify(
-    config: Path | None, names: Sequence[str] | None, repair: bool, as_json: bool, verbose: bool
+    config: Path | None,
+    names: Sequence[str] | None,
+    targets: Sequence[str] | None,
+    repair: bool,
+    as_json: bool,
+    verbose: bool,
 ) -> int:
     project = Project.load(config)
-    replicators = project.replicators(names)
+    replicators = project.replicators(names, targets)
     reports = []
     with interruptible(), project.engine(verbose=verbose) as engine:
         for replicator in replicators:
-            reports.append(_check(replicator, engine, repair))
+            reports.append(_check(replicator, targets, engine, repair))
             if not as_json:
-                _print_report(reports[-1])
+                _print_report(replicator, targets, reports[-1])
     if as_json:
         show_json({"replicators": [report.as_json() for report in reports]})
     return int(not all(report.equal for report in reports))
 
 
-def _check(replicator: Replicator, engine: Engine, repair: bool) -> _Report:
+def _check(
+    replicator: Replicator, targets: Sequence[str] | None, engine: Engine, repair: bool
+) -> _Report:
     try:
         with spinner(f"Comparing {replicator.name} with its source"):
-            return _Report(replicator.name, verdicts_of(replicator, engine, repair=repair))
+            verdicts = verdicts_of(replicator, engine, repair=repair, targets=targets)
+            return _Report(replicator.name, verdicts)
     except Interrupted as interrupted:
         exit_now(interrupted.code)
     except CdcError as error:
         return _Report(replicator.name, error=error.problem)
 
 
-def _print_report(report: _Report) -> None:
+def _print_report(replicator: Replicator, targets: Sequence[str] | None, report: _Report) -> None:
     if report.error:
         show(text(report.name, "bold"), ": ", text("could not check", "yellow"))
         show(problem_text(report.error), indent=2)
-    else:
-        print_verdicts(report.name, report.verdicts)
+        return
+    for each in replicator.chosen(targets):
+        its = [verdict for verdict in report.verdicts if verdict.target == each.target_name]
+        print_verdicts(report.name, its, each.title)

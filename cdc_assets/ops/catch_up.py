@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from dagster import Failure, OpExecutionContext
 
 from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.ops.findings import keys_of
 from cdc_assets.ops.holds import Held, held_tables, repository_of
 from cdc_assets.ops.keys import Keys
 from cdc_assets.ops.watch import how_to_resume, is_stuck, raise_failures, watching
@@ -20,18 +21,24 @@ from cdc_assets.resources.handle import Handle, refuse_deleted
 class Outcome:
     now: Status
     error: Problem | None
-    wanted: dict[Keys, str]
-    """The id of each table that was asked for."""
+    wanted: Collection[Keys]
     done: dict[Keys, TableStatus]
     """Those of them that are caught up, and copied if that was asked."""
     held: list[Held]
     """Those of them that wait for `approve`."""
 
     def raise_failures(self) -> None:
-        raise_failures(self.now, self.error, self.wanted.values())
+        raise_failures(self.now, self.error, self.wanted)
+        for target in self.now.targets:
+            if target.paused and any(keys.target == target.name for keys in self.wanted):
+                raise CdcError(
+                    "paused",
+                    f"{self.now.title(target)} is paused, and will catch up once it is resumed.",
+                    f"Run `cdc-assets resume {self.now.name}{self.now.option(target.name)}`.",
+                )
         if self.held:
             raise Failure("\n\n".join(map(str, self.held)), {"code": "held"})
-        if undone := [f"{k.schema}.{k.table}" for k in self.wanted if k not in self.done]:
+        if undone := sorted({f"{k.schema}.{k.table}" for k in self.wanted if k not in self.done}):
             raise Failure(
                 f"Dropped or altered meanwhile, and so not finished: {', '.join(undone)}.\n"
                 "Materialize again whichever still exists."
@@ -51,7 +58,7 @@ def catch_up(
     if before.paused:
         raise _paused(before, "so nothing was copied or applied")
     known = _by_keys(before)
-    if gone := [f"{keys.schema}.{keys.table}" for keys in tables if keys not in known]:
+    if gone := sorted({f"{keys.schema}.{keys.table}" for keys in tables if keys not in known}):
         raise CdcError(
             "unknown_table",
             f"{handle.name} no longer replicates {', '.join(gone)}.",
@@ -60,8 +67,16 @@ def catch_up(
     if replicator.config.copying.mode == "only":
         # Only a copy catches up.
         copy = tables
-    replicator.store.request_copies(known[keys].id for keys in copy if not known[keys].held)
-    with watching(context, handle, replicator, Until(caught_up=True)) as watch:
+    asked: dict[str, set[str]] = {}
+    for keys in copy:
+        if not known[keys].held:
+            asked.setdefault(known[keys].id, set()).add(keys.target)
+    for table_id, targets in asked.items():
+        replicator.request_copies(
+            [table_id], targets if replicator.config.source.reads_tables else None
+        )
+    until = Until(caught_up=True, targets={keys.target for keys in tables})
+    with watching(context, handle, replicator, until) as watch:
         [now] = deque(watch.polls(), maxlen=1)
     if now.paused:
         raise _paused(now, "and will finish what was asked once it is resumed")
@@ -69,16 +84,18 @@ def catch_up(
     def is_done(keys: Keys, table: TableStatus) -> bool:
         if watch.run.error or is_stuck(table) or table.held or table.version is None:
             return False
+        if now.target(table.target).paused:
+            return False
         return keys not in copy or table.copies > known[keys].copies
 
     done = {k: table for k, table in _by_keys(now).items() if k in tables and is_done(k, table)}
-    holds = held_tables(handle.name, replicator.store.view(), repository_of(context))
+    holds = held_tables(replicator, lambda: repository_of(context))
     held = [table for table in holds if table.keys in tables and table.keys not in done]
-    return Outcome(now, watch.run.error, {keys: known[keys].id for keys in tables}, done, held)
+    return Outcome(now, watch.run.error, tables, done, held)
 
 
 def _by_keys(now: Status) -> dict[Keys, TableStatus]:
-    return {Keys(now.name, table.schema, table.table): table for table in now.tables}
+    return {keys_of(now, table): table for table in now.tables}
 
 
 def _paused(now: Status, consequence: str) -> CdcError:

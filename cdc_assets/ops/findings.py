@@ -1,6 +1,6 @@
 """What each check of a replica finds, whoever reports it: an op, a job or the sensor."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,6 +15,7 @@ from dagster._core.storage.asset_check_execution_record import AssetCheckExecuti
 
 from cdc_assets.model.schema import Json
 from cdc_assets.ops.keys import Keys
+from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.status import Status, TableStatus
 from cdc_assets.state.records import VerdictRecord
 
@@ -23,8 +24,17 @@ MATCHES_SOURCE = "matches_source"
 NO_RESCUED_VALUES = "no_rescued_values"
 
 
+def keys_of(now: Status, table: TableStatus) -> Keys:
+    return Keys(now.name, table.schema, table.table, table.target)
+
+
 def replica_key(now: Status, table: TableStatus) -> AssetKey:
-    return Keys(now.name, table.schema, table.table).replica
+    return keys_of(now, table).replica
+
+
+def stored_verdicts(replicator: Replicator) -> dict[str, dict[str, VerdictRecord]]:
+    """By target and table id."""
+    return {each.target_name: each.store.verdicts() for each in replicator.each_target}
 
 
 def lag_slo(now: Status, table: TableStatus) -> AssetCheckEvaluation:
@@ -92,14 +102,12 @@ def matches_source(
     return AssetCheckEvaluation(key, MATCHES_SOURCE, passed, metadata, description=description)
 
 
-def stored_findings(
-    now: Status, verdicts: Mapping[str, VerdictRecord]
-) -> list[AssetCheckEvaluation]:
+def stored_findings(now: Status, replicator: Replicator) -> list[AssetCheckEvaluation]:
     """All that can be said without reading a table. One never verified has no `matches_source`."""
-    found = []
+    found, verdicts = [], stored_verdicts(replicator)
     for table in now.tables:
         found += [lag_slo(now, table), no_rescued_values(now, table)]
-        if verdict := verdicts.get(table.id):
+        if verdict := verdicts[table.target].get(table.id):
             found.append(matches_source(now, table, verdict))
     return found
 

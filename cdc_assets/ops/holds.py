@@ -1,6 +1,7 @@
 """A held change, and the assets that it would reach."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from dagster import (
@@ -14,7 +15,7 @@ from dagster import (
 from dagster_shared.check import CheckError
 
 from cdc_assets.ops.keys import Keys
-from cdc_assets.state.records import View
+from cdc_assets.replicator.project import Replicator
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,22 @@ class Held:
         return AssetObservation(self.keys.replica, str(self), {**metadata, **readers})
 
 
-def held_tables(name: str, view: View, repository: RepositoryDefinition | None) -> list[Held]:
+def held_tables(
+    replicator: Replicator, repository_of: Callable[[], RepositoryDefinition | None]
+) -> list[Held]:
+    """Once for each target in which it is held."""
     found = []
-    for table in view.selected if view.holds else ():
-        if holds := view.holding(table):
-            keys = Keys(name, table.schema_name, table.name)
-            mark = f"{view.replicator.incarnation[:8]}/{holds[0].sequence}-{holds[-1].sequence}"
-            readers = _downstream(repository, keys.replica) if repository else None
-            found.append(Held(keys, table.table_id, mark, [h.detail for h in holds], readers))
+    for each in replicator.each_target:
+        view = each.store.view()
+        if not view.holds:
+            break
+        repository = repository_of()
+        for table in view.selected:
+            if holds := view.holding(table):
+                keys = Keys(each.name, table.schema_name, table.name, each.target_name)
+                mark = f"{view.replicator.incarnation[:8]}/{holds[0].sequence}-{holds[-1].sequence}"
+                readers = _downstream(repository, keys.replica) if repository else None
+                found.append(Held(keys, table.table_id, mark, [h.detail for h in holds], readers))
     return found
 
 

@@ -18,6 +18,7 @@ class Keys:
     replicator: str
     schema: str
     table: str
+    target: str = TARGET_NAME
 
     @property
     def source(self) -> AssetKey:
@@ -29,7 +30,7 @@ class Keys:
 
     @property
     def replica(self) -> AssetKey:
-        return self._key(TARGET_NAME)
+        return self._key(self.target)
 
     @property
     def partition(self) -> str:

@@ -65,4 +65,4 @@ def _maintain(
     spark = getattr(context.resources, handle.spark_key)
     with relaying(context), engine_of(replicator, spark) as engine:
         label = context.run.run_id
-        return dict(perform(replicator, engine, "maintain", label=label, everywhere=True))
+        return dict(perform(replicator, engine, "maintain", label=label))

@@ -14,12 +14,13 @@ from dagster import (
 
 from cdc_assets.model.config import SchedulesConfig
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Column, Schema
+from cdc_assets.model.target import Target
 from cdc_assets.ops.keys import Keys
 from cdc_assets.replicator.project import Replicator
 
 _OWN_COLUMNS = (
-    TableColumn(SEQUENCE_COLUMN, "bigint", "The sequence number of the row's last change."),
-    TableColumn(RESCUED_COLUMN, "map<string,string>", "Source text that did not fit its column."),
+    (SEQUENCE_COLUMN, "bigint", "The sequence number of the row's last change."),
+    (RESCUED_COLUMN, "map<string,string>", "Source text that did not fit its column."),
 )
 
 
@@ -29,28 +30,34 @@ class Outline:
     schema: Schema
     names: dict[int, str]
     """Each column's name in the replica."""
+    types: dict[int, str]
+    """And its type there."""
     source_kind: str
+    target_kind: str
+    own_columns: tuple[TableColumn, ...]
 
     def source_metadata(self) -> dict[str, object]:
-        columns = [self._column(c, c.name, c.source_type) for c in self.schema.columns]
+        columns = [self._column(c, c.name, c.source_type) for c in self.schema.in_source.columns]
         return {"dagster/column_schema": TableSchema(columns)}
 
     def snapshot_metadata(self) -> dict[str, object]:
-        columns = [self._column(c, c.name, c.type) for c in self.schema.columns]
-        lineage = {c.name: [TableColumnDep(self.keys.source, c.name)] for c in self.schema.columns}
+        copied = self.schema.source_columns
+        columns = [self._column(c, c.name, c.type) for c in copied]
+        lineage = {c.name: [TableColumnDep(self.keys.source, c.name)] for c in copied}
         return {
             "dagster/column_schema": TableSchema(columns),
             "dagster/column_lineage": TableColumnLineage(lineage),
         }
 
     def replica_metadata(self) -> dict[str, object]:
-        named = [(self.names[column.id], column) for column in self.schema.columns]
-        columns = [self._column(c, name, c.type) for name, c in named]
+        named = [(self.names[column.id], column) for column in self.schema.source_columns]
+        stored = self.schema.stored.columns
+        columns = [self._column(c, self.names[c.id], self.types[c.id]) for c in stored]
         lineage = {name: [TableColumnDep(self.keys.snapshot, c.name)] for name, c in named}
         headings = ("source column", "source type", "replica column", "replica type")
-        rows = [(c.name, c.source_type, name, c.type) for name, c in named]
+        rows = [(c.name, c.source_type, name, self.types[c.id]) for name, c in named]
         return {
-            "dagster/column_schema": TableSchema([*columns, *_OWN_COLUMNS]),
+            "dagster/column_schema": TableSchema([*columns, *self.own_columns]),
             "dagster/column_lineage": TableColumnLineage(lineage),
             # Only Dagster+ draws column lineage.
             "lineage": MetadataValue.table(
@@ -75,10 +82,26 @@ def plan(replicator: Replicator) -> Plan:
 
 
 def outlines(replicator: Replicator) -> list[Outline]:
+    """One for each table and target."""
     found = {}
     for table in replicator.store.view().selected:
-        keys = Keys(replicator.name, table.schema_name, table.name)
         schema = replicator.store.schema(table.table_id, table.schema_version)
-        names = replicator.target.column_names(schema)
-        found[keys] = Outline(keys, schema, names, replicator.source.kind)
+        for each in replicator.each_target:
+            keys = Keys(each.name, table.schema_name, table.name, each.target_name)
+            target, stored = each.target, schema.stored
+            found[keys] = Outline(
+                keys,
+                schema,
+                target.column_names(stored),
+                {column.id: target.column_type(column.type) for column in stored.columns},
+                replicator.source.kind,
+                target.kind,
+                _own_columns(target),
+            )
     return list(found.values())
+
+
+def _own_columns(target: Target) -> tuple[TableColumn, ...]:
+    return tuple(
+        TableColumn(name, target.column_type(kind), about) for name, kind, about in _OWN_COLUMNS
+    )

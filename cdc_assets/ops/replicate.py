@@ -80,5 +80,6 @@ def _until(replicator: Replicator, config: LoopConfig, sensed: bool) -> Until:
 
 def _needs_a_new_run(now: Status) -> bool:
     """A run gives up on a failing table, and on a busy source would go on without it for long."""
-    copying = any(table.state == "SNAPSHOTTING" for table in now.tables)
+    written = (t for target in now.targets if not target.paused for t in now.tables_in(target))
+    copying = any(table.state == "SNAPSHOTTING" for table in written)
     return any(map(is_stuck, now.tables)) and not copying

@@ -16,9 +16,8 @@ from dagster import (
 )
 
 from cdc_assets.model.errors import CdcError
-from cdc_assets.ops.findings import lag_slo, no_rescued_values, replica_key
+from cdc_assets.ops.findings import keys_of, lag_slo, no_rescued_values, replica_key
 from cdc_assets.ops.holds import held_tables, repository_of
-from cdc_assets.ops.keys import Keys
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.status import Status, TableStatus, status
 from cdc_assets.resources.background import probe
@@ -26,7 +25,7 @@ from cdc_assets.resources.background import probe
 Event = AssetMaterialization | AssetObservation | AssetCheckEvaluation
 
 # These tell one state of an asset from the next. A table made anew counts from the start again.
-_MARKS = ("table_id", "delta_version", "copies")
+_MARKS = ("table_id", "delta_version", "step", "copies")
 _PROBE_SECONDS = 3.0
 
 
@@ -42,11 +41,13 @@ class Report:
 
 def reports(now: Status) -> Iterator[Report]:
     """Of every asset that holds something, in lineage order."""
+    # A table has one snapshot asset, which follows the target that has had the most copies.
+    most = {table.id: table for table in sorted(now.tables, key=lambda table: table.copies)}
     for table in now.tables:
         if table.version is None:
             continue
-        keys = Keys(now.name, table.schema, table.table)
-        if table.copies:
+        keys = keys_of(now, table)
+        if table.copies and table is most[table.id]:
             copied = {"dagster/row_count": table.copied_rows, "copies": table.copies}
             yield Report(keys.snapshot, copied | {"table_id": table.id})
         yield Report(keys.replica, _replica_metadata(now, table))
@@ -61,6 +62,7 @@ def with_retained_log(replicator: Replicator, now: Status) -> Status:
 
 
 def _replica_metadata(now: Status, table: TableStatus) -> dict[str, Any]:
+    is_delta = now.target(table.target).kind == "deltalake"
     metadata = {
         "offset": now.source.position,
         "sequence_number": table.latest_applied,
@@ -72,8 +74,8 @@ def _replica_metadata(now: Status, table: TableStatus) -> dict[str, Any]:
         "updates": table.metrics["dml.update"],
         "deletes": table.metrics["dml.delete"],
         "rescued_values": table.rescued_values,
-        "delta_version": table.version,
-        "location": MetadataValue.path(table.location or ""),
+        "delta_version" if is_delta else "step": table.version,
+        "location": (MetadataValue.path if is_delta else MetadataValue.text)(table.location or ""),
         "table_id": table.id,
     }
     if now.source.retained_log_bytes is not None:
@@ -112,10 +114,9 @@ class Reporter:
 
     def holds(self) -> Iterator[AssetObservation]:
         """Each is logged once in every run, and observed once in all."""
-        context, view = self._context, self._replicator.store.view()
-        repository = repository_of(context) if view.holds else None
-        for held in held_tables(self._replicator.name, view, repository):
-            if (mark := f"{held.table_id} {held.mark}") not in self._holds:
+        context = self._context
+        for held in held_tables(self._replicator, lambda: repository_of(context)):
+            if (mark := f"{held.keys.target} {held.table_id} {held.mark}") not in self._holds:
                 self._holds.add(mark)
                 context.log.warning(str(held))
                 if observation := held.observation(context.instance):

@@ -14,7 +14,7 @@ from dagster import (
 )
 from pydantic import Field
 
-from cdc_assets.ops.findings import matches_source
+from cdc_assets.ops.findings import matches_source, stored_verdicts
 from cdc_assets.ops.logs import heartbeat, relaying
 from cdc_assets.ops.reports import Event, Reporter
 from cdc_assets.replicator.project import Replicator
@@ -25,6 +25,7 @@ from cdc_assets.resources.spark import engine_of
 
 class VerifyConfig(Config):
     repair: bool = Field(False, description="Write the rows that differ, and only those.")
+    targets: list[str] = Field([], description="The names of those to compare. Default: all.")
 
 
 def verify_job(handle: Handle, spark: object) -> JobDefinition:
@@ -32,7 +33,9 @@ def verify_job(handle: Handle, spark: object) -> JobDefinition:
     def compare(context: OpExecutionContext, config: VerifyConfig) -> Iterator[Event]:
         """Compare each replica with its source, and report `matches_source`."""
         with handle.open() as replicator:
-            findings = verified(context, handle, replicator, repair=config.repair)
+            findings = verified(
+                context, handle, replicator, repair=config.repair, targets=config.targets
+            )
             # Catching up may have written, and no other run would have a reason to say so.
             yield from Reporter(replicator, context).news(checks=True)
             yield from findings
@@ -57,8 +60,9 @@ def verified(
     *,
     repair: bool = False,
     tables: Collection[str] | None = None,
+    targets: Collection[str] | None = None,
 ) -> list[AssetCheckEvaluation]:
-    """`matches_source` for the tables of these ids, or for all, as they are now."""
+    """`matches_source` as it is now, for those tables in those targets, or for all."""
     # It imports pyspark, which only a run should pay for.
     from cdc_assets.replicator.verify import verify
 
@@ -69,14 +73,20 @@ def verified(
         engine_of(replicator, getattr(context.resources, handle.spark_key)) as engine,
     ):
         verdicts = verify(
-            replicator, engine, repair=repair, tables=tables, label=context.run.run_id
+            replicator,
+            engine,
+            repair=repair,
+            tables=tables,
+            targets=targets,
+            label=context.run.run_id,
         )
-    fresh = {(verdict.schema, verdict.table): verdict for verdict in verdicts}
-    now, stored = status(replicator, ask_source=False), replicator.store.verdicts()
+    fresh = {(verdict.target, verdict.schema, verdict.table): verdict for verdict in verdicts}
+    now, stored = status(replicator, ask_source=False), stored_verdicts(replicator)
     findings = []
     for table in now.tables:
-        if (verdict := fresh.get((table.schema, table.table))) and table.id in stored:
-            finding = matches_source(now, table, stored[table.id], verdict.samples)
+        verdict = fresh.get((table.target, table.schema, table.table))
+        if verdict and (record := stored[table.target].get(table.id)):
+            finding = matches_source(now, table, record, verdict.samples)
             if found := verdict.found:
                 before = {
                     "missing": found.missing,
@@ -86,6 +96,6 @@ def verified(
                 repaired = MetadataValue.json(before | {"samples": found.samples})
                 finding = finding.with_metadata({**finding.metadata, "before_repair": repaired})
             say = context.log.info if finding.passed else context.log.error
-            say(f"{table.full_name}: {finding.description}")
+            say(f"{now.label(table)}: {finding.description}")
             findings.append(finding)
     return findings

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dagster import Failure, OpExecutionContext
 
 from cdc_assets.model.errors import Problem, TransientError
+from cdc_assets.ops.findings import keys_of
+from cdc_assets.ops.keys import Keys
 from cdc_assets.ops.logs import relaying
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.run import Run, Until, stop_runs
@@ -53,22 +55,25 @@ class Watch:
         else:
             self._say("", f"Replicating {now.name}.")
         for table in now.tables:
+            subject, name = f"{table.target} {table.id}", now.label(table)
             if table.error:
-                self._say(table.id, f"{table.full_name}: {table.error}", logging.ERROR)
+                self._say(subject, f"{name}: {table.error}", logging.ERROR)
             elif table.held:
                 # The reporter says why, and what it would reach.
-                self._said[table.id] = "held"
+                self._said[subject] = "held"
             elif table.state == "SNAPSHOTTING":
-                self._say(table.id, _copying(table))
-            elif table.id in self._said:
-                self._say(table.id, f"{table.full_name} is replicating.")
+                self._say(subject, _copying(name, table))
+            elif subject in self._said:
+                self._say(subject, f"{name} is replicating.")
         if now.changes_per_second and time.monotonic() > self._progress_at + _PROGRESS_SECONDS:
             self._progress_at = time.monotonic()
-            lag = max((table.lag_seconds for table in now.tables), default=0)
-            self._log.info(
-                f"At {now.source.position}: {now.changes_per_second:,} changes a second, "
-                f"{sum(table.backlog for table in now.tables):,} to apply, lag {lag:.1f} s."
+            waits = "; ".join(
+                f"{target.backlog:,} to apply, lag {target.lag_seconds:.1f} s"
+                + (f" in {target.name}" if now.has_several else "")
+                for target in now.targets
             )
+            rate = f"{now.changes_per_second:,} changes a second"
+            self._log.info(f"At {now.source.position}: {rate}, {waits}.")
 
     def _say(self, subject: str, text: str, level: int = logging.INFO) -> None:
         if self._said.get(subject) != text:
@@ -76,13 +81,10 @@ class Watch:
             self._log.log(level, text)
 
 
-def _copying(table: TableStatus) -> str:
+def _copying(name: str, table: TableStatus) -> str:
     if not (copy := table.copy):
-        return f"{table.full_name} is to be copied."
-    return (
-        f"Copying {table.full_name}: {copy.chunks_done} of {copy.chunks} chunks, "
-        f"{copy.rows:,} rows."
-    )
+        return f"{name} is to be copied."
+    return f"Copying {name}: {copy.chunks_done} of {copy.chunks} chunks, {copy.rows:,} rows."
 
 
 @contextmanager
@@ -113,12 +115,12 @@ def is_stuck(table: TableStatus) -> bool:
 
 
 def raise_failures(
-    now: Status, error: Problem | None = None, only: Collection[str] | None = None
+    now: Status, error: Problem | None = None, only: Collection[Keys] | None = None
 ) -> None:
-    """Fail the step for `error`, and for the failing tables; with `only`, those of these ids."""
+    """Fail the step for `error`, and for the failing tables; with `only`, just those."""
     causes = [str(error)] if error else []
     for table in now.tables:
-        if is_stuck(table) and (only is None or table.id in only):
-            causes.append(f"{table.full_name}: {table.error}")
+        if is_stuck(table) and (only is None or keys_of(now, table) in only):
+            causes.append(f"{now.label(table)}: {table.error}")
     if causes:
         raise Failure("\n\n".join(causes))

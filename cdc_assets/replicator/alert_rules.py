@@ -3,15 +3,17 @@
 import shlex
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.secrets import redact
+from cdc_assets.model.target import Versioned
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.status import Status
+from cdc_assets.replicator.status import Status, TargetStatus
 from cdc_assets.replicator.unread import Unread
 from cdc_assets.state.records import TableEvent, View
 
@@ -35,11 +37,19 @@ class Conditions:
 
 
 def alert(
-    kind: str, replicator: str, table: str | None, message: str, remedy: str, state: str = "raised"
+    kind: str,
+    replicator: str,
+    table: str | None,
+    message: str,
+    remedy: str,
+    state: str = "raised",
+    target: str | None = None,
 ) -> Alert:
+    """`target` is given if it concerns one of several."""
     message, remedy = redact(message)[:_LONGEST_MESSAGE], redact(remedy)[:_LONGEST_MESSAGE]
     heading = kind.replace("_", " ") + (" cleared" if state == "cleared" else "")
-    subject = f"{replicator} {table}" if table else replicator
+    title = f"{replicator}/{target}" if target else replicator
+    subject = f"{title} {table}" if table else title
     line = f"[{heading}] {subject}: {message} {remedy}".rstrip()
     return {
         # Slack takes <…> for a link or a mention, and a table's name must be neither.
@@ -47,6 +57,7 @@ def alert(
         "kind": kind,
         "state": state,
         "replicator": replicator,
+        "target": target,
         "table": table,
         "message": message,
         "remedy": remedy,
@@ -55,40 +66,48 @@ def alert(
     }
 
 
-def failing(replicator: str, table: str | None, problem: Problem) -> Alert:
+def failing(
+    replicator: str, table: str | None, problem: Problem, target: str | None = None
+) -> Alert:
     kind = "mismatch" if problem.code == "mismatch" else "failing"
-    return alert(kind, replicator, table, problem.message, problem.remedy) | {"code": problem.code}
+    raised = alert(kind, replicator, table, problem.message, problem.remedy, target=target)
+    return raised | {"code": problem.code}
 
 
 def cleared(raised: Alert) -> Alert:
-    kind = raised["kind"]
-    return alert(kind, raised["replicator"], raised["table"], _CLEARED[kind], "", "cleared")
+    kind, target = raised["kind"], raised.get("target")
+    return alert(kind, raised["replicator"], raised["table"], _CLEARED[kind], "", "cleared", target)
 
 
 def conditions(
-    replicator: Replicator, view: View, found: Status, unread: Unread | None
+    replicator: Replicator, views: Sequence[View], found: Status, unread: Unread | None
 ) -> Conditions:
     """`unread` is None if the source was not asked, or did not answer in time."""
-    name, standing, unknown = replicator.name, {}, set()
+    name, record = replicator.name, views[0].replicator
+    standing: dict[str, Alert] = {}
+    unknown: set[str] = set()
     # Only a recorded failure counts, so that every process judges alike.
-    if error := view.replicator.source_error:
-        standing["failing"] = failing(name, None, error)
-    for table in found.tables:
-        if table.error:
-            raised = failing(name, table.full_name, table.error)
-            standing[f"{raised['kind']}/{table.id}"] = raised
-            unknown.add(f"mismatch/{table.id}")
-    standing |= _holds(name, view)
-
+    if record.source_error:
+        standing["failing"] = failing(name, None, record.source_error)
     limit = replicator.config.slo.lag
-    late = [t for t in found.tables if t.version is not None and t.lag_seconds > limit]
-    if late:
-        worst = max(late, key=lambda table: table.lag_seconds)
-        others = f" {len(late):,} tables are late." if len(late) > 1 else ""
-        message = f"Lag is {worst.lag_seconds:,.0f} s, and `slo.lag` is {limit:g} s.{others}"
-        standing["lag"] = alert("lag", name, worst.full_name, message, _lag_remedy(found))
-    elif unread is None and time.time() - (view.replicator.read_through or 0) > limit:
-        unknown.add("lag")
+    for each, view, target in zip(replicator.each_target, views, found.targets, strict=True):
+        suffix = "" if each.store.target == TARGET_NAME else f"@{each.store.target}"
+        named, tables = target.name if found.has_several else None, found.tables_in(target)
+        for table in tables:
+            if table.error:
+                raised = failing(name, table.full_name, table.error, named)
+                standing[f"{raised['kind']}/{table.id}{suffix}"] = raised
+                unknown.add(f"mismatch/{table.id}{suffix}")
+        standing |= _holds(name, view)
+        if late := [t for t in tables if t.version is not None and t.lag_seconds > limit]:
+            worst = max(late, key=lambda table: table.lag_seconds)
+            others = f" {len(late):,} tables are late." if len(late) > 1 else ""
+            message = f"Lag is {worst.lag_seconds:,.0f} s, and `slo.lag` is {limit:g} s.{others}"
+            remedy = _lag_remedy(found, target)
+            raised = alert("lag", name, worst.full_name, message, remedy, target=named)
+            standing[f"lag{suffix}"] = raised
+        elif unread is None and time.time() - (record.read_through or 0) > limit:
+            unknown.add(f"lag{suffix}")
 
     retained = unread.retained_log_bytes if unread else None
     most = replicator.project.config.alerts.retained_log
@@ -111,6 +130,8 @@ def of_event(replicator: Replicator, view: View, event: TableEvent) -> Alert | N
     if event.kind == "truncate":
         kind, message = "truncate", "The table was truncated in the source."
         remedy = f"If that was a mistake, `cdc-assets cuts {name}` lists points that have its rows."
+        if not any(isinstance(each.target, Versioned) for each in replicator.each_target):
+            remedy = "With `on_truncate: hold`, the next one waits for `approve`."
     else:
         kind, message = "drop", "The table was dropped in the source."
         is_kept = options.options_of(table.schema_name, table.name).on_drop == "keep"
@@ -127,7 +148,7 @@ def _holds(name: str, view: View) -> Iterator[tuple[str, Alert]]:
             yield f"held/{hold.sequence}/{table.table_id}", held
 
 
-def _lag_remedy(found: Status) -> str:
-    if found.paused:
-        return f"It is paused. Run `cdc-assets resume {found.name}`."
+def _lag_remedy(found: Status, target: TargetStatus) -> str:
+    if target.paused:
+        return f"It is paused. Run `cdc-assets resume {found.name}{found.option(target.name)}`."
     return f"`cdc-assets status {found.name}` shows whether it runs, and what it waits for."

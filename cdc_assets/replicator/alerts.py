@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from cdc_assets.model.errors import CdcError, Problem
 from cdc_assets.replicator import alert_rules as rules
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.status import status_with
+from cdc_assets.replicator.status import status_with, views_of
 from cdc_assets.replicator.unread import Unread, unread
 from cdc_assets.replicator.webhook import TIMEOUT_SECONDS, post
 from cdc_assets.state.outbox import Outbox
@@ -117,8 +117,9 @@ def _judge(replicator: Replicator, outbox: Outbox, memory: _Memory, *, ask: bool
     # Read before anything is judged, so that `record` refuses a judgement that is out of date.
     told = outbox.told()
     answer = _ask_source(replicator, memory) if ask else None
-    view = replicator.store.view()
-    found = rules.conditions(replicator, view, status_with(replicator, view, answer), answer)
+    views = views_of(replicator)
+    view = views[0]
+    found = rules.conditions(replicator, views, status_with(replicator, views, answer), answer)
     raised = {key: alert for key, alert in found.standing.items() if key not in told.conditions}
     lasting = found.standing.keys() | found.unknown
     cleared = [key for key in told.conditions if key not in lasting]

@@ -1,6 +1,10 @@
 """What stands in a replicator's way, found without changing anything."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
 
 from cdc_assets.machine.places import Place
 from cdc_assets.model.config_values import OBJECT_STORES
@@ -9,19 +13,23 @@ from cdc_assets.model.events import TableInfo
 from cdc_assets.model.plugins import scheme_of
 from cdc_assets.model.source import Assessment
 from cdc_assets.replicator.project import Replicator
+from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.spark.engine import Engine
+from cdc_assets.state.records import TableRecord
 
 
 def assess(replicator: Replicator, engine: Engine) -> Assessment:
-    """The problems of source, target and Spark, and every selected table."""
+    """The problems of source, targets and Spark, and every selected table."""
     source = _assess_source(replicator)
     connectors = (replicator.source, *(each.target for each in replicator.each_target))
     caveats = [caveat for each in connectors for caveat in getattr(each, "caveats", ())]
-    targets = [problem for found in _assess_targets(replicator) for problem in found]
+    with ThreadPoolExecutor() as pool:
+        found = pool.map(_assess_target, replicator.each_target)
+    known = replicator.store.view().tables
     return Assessment(
-        [*source.problems, *targets, *_assess_ours(replicator, engine)],
-        [_as_staged(replicator, table) for table in source.tables],
-        [*caveats, *source.warnings, *warnings(replicator)],
+        [*source.problems, *chain(*found), *_assess_ours(replicator, engine)],
+        [_as_staged(replicator, table, known.get(table.id)) for table in source.tables],
+        list(dict.fromkeys([*caveats, *source.warnings, *warnings(replicator)])),
     )
 
 
@@ -29,9 +37,7 @@ def obstacles(replicator: Replicator, engine: Engine) -> list[Problem]:
     """Why it cannot start. The source comes first: its answer takes the least time."""
     if problems := _assess_source(replicator).problems:
         return list(problems)
-    # One target that works is enough. The others' tables fail by themselves.
-    targets = _assess_targets(replicator)
-    return [*(targets[0] if all(targets) else ()), *_assess_ours(replicator, engine)]
+    return [*_unless_one_works(replicator.each_target), *_assess_ours(replicator, engine)]
 
 
 def warnings(replicator: Replicator) -> list[str]:
@@ -70,19 +76,40 @@ def _assess_source(replicator: Replicator) -> Assessment:
         return Assessment([error.problem])
 
 
-def _as_staged(replicator: Replicator, table: TableInfo) -> TableInfo:
-    if not replicator.config.tables.options:
-        return table
+def _as_staged(replicator: Replicator, table: TableInfo, known: TableRecord | None) -> TableInfo:
     from cdc_assets.replicator.projection import projected
 
-    known = replicator.store.view().tables.get(table.id)
     old = replicator.store.schema(table.id, known.schema_version) if known else None
-    # Nothing is hashed here for good, and a replicator that has never run has no secret.
-    return projected(table, old, replicator.config.tables, b"")
+    return projected(table, old, replicator.config)
 
 
-def _assess_targets(replicator: Replicator) -> list[list[Problem]]:
-    return [each.target.assess() for each in replicator.each_target]
+def _assess_target(replicator: Replicator) -> list[Problem]:
+    try:
+        return list(map(replicator.about, replicator.target.assess()))
+    except CdcError as error:
+        return [replicator.about(error.problem)]
+
+
+def _unless_one_works(targets: list[Replicator]) -> list[Problem]:
+    """One is enough, and is not kept waiting for another. Their tables fail by themselves."""
+    if len(targets) == 1:
+        return _assess_target(*targets)
+    answers: SimpleQueue[list[Problem]] = SimpleQueue()
+
+    def ask(each: Replicator) -> None:
+        try:
+            answers.put(_assess_target(each))
+        except Exception as error:
+            answers.put([each.about(as_cdc_error(error).problem)])
+
+    for each in targets:
+        threading.Thread(None, ask, f"{each.title}-assess", [each], daemon=True).start()
+    problems = []
+    for _ in targets:
+        if not (found := answers.get()):
+            return []
+        problems += found
+    return problems
 
 
 def _assess_ours(replicator: Replicator, engine: Engine) -> list[Problem]:

@@ -1,6 +1,10 @@
 """The lease holder's threads: one capture, and a writer for each target."""
 
 import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from queue import SimpleQueue
 
 from cdc_assets.model.errors import CdcError, stopped
 from cdc_assets.replicator.assess import obstacles
@@ -13,6 +17,9 @@ from cdc_assets.replicator.writer import Writer
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.batch_commit import fail_source
 from cdc_assets.state.lease import Lease
+from cdc_assets.state.roster import enrol
+
+_STOP_SECONDS = 3.0
 
 
 class Crew:
@@ -33,10 +40,14 @@ class Crew:
         self.stopping = threading.Event()
         self.pruning = threading.Lock()
         """Held while a target's upkeep removes what the others share."""
+        targets = replicator.each_target
+        enrol(lease, {e.store.target: (e.target_name, e.config.target.url) for e in targets})
         self.capture = Capture(
             self.replicator, lease, self.patience, on_rows=self._warm, on_progress=self.wake
         )
-        self.writers = [Writer(self, each, heal=heal) for each in replicator.each_target]
+        self.writers = [Writer(self, each, heal=heal) for each in targets]
+        for writer in self.writers:
+            writer.attempts.patience = replace(self.patience, name=writer.replicator.title)
 
     def start(self) -> None:
         store = self.replicator.store
@@ -49,7 +60,7 @@ class Crew:
         except CdcError as error:
             fail_source(self.lease, error.problem)
             raise
-        if holds := lapsed(self.replicator.config, store.view()):
+        if holds := lapsed(self.replicator.config, [w.store.view() for w in self.writers]):
             store.approve(holds)
         for writer in self.writers:
             writer.copier.discard_outdated()
@@ -63,6 +74,39 @@ class Crew:
         self.capture.stop()
         for writer in self.writers:
             writer.desk.stop()
+
+    def side_by_side(
+        self, loop: Callable[[Writer], None], is_awaited: Callable[[Writer], bool]
+    ) -> None:
+        """The first loop to end, for whatever reason, ends the others."""
+        ends: SimpleQueue[Exception | None] = SimpleQueue()
+
+        def work(writer: Writer) -> None:
+            try:
+                loop(writer)
+            except Exception as error:
+                ends.put(error)
+            else:
+                ends.put(None)
+
+        threads = {
+            writer: threading.Thread(None, work, writer.replicator.title, [writer], daemon=True)
+            for writer in self.writers
+        }
+        for thread in threads.values():
+            thread.start()
+        error = ends.get()
+        self.stopping.set()
+        self.wake()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for writer, thread in threads.items():
+            # One that hangs on its target is left: the lease's epoch keeps it from the state.
+            while thread.is_alive() and (
+                time.monotonic() < deadline or (not error and is_awaited(writer))
+            ):
+                thread.join(0.1)
+        if error:
+            raise error
 
     def wake(self) -> None:
         for writer in self.writers:

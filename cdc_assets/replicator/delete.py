@@ -3,16 +3,20 @@
 The state goes last, and in one commit: it is what tells a second try where the rest is.
 """
 
+import threading
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from sqlalchemy import select
 
 from cdc_assets.model.config import SourceConfig
-from cdc_assets.model.errors import CdcError, Problem
+from cdc_assets.model.errors import CdcError, LeaseLostError, Problem
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.state import tables as t
 from cdc_assets.state.lease import Lease
+from cdc_assets.state.pruning import Pruner
 from cdc_assets.state.records import ReplicaRecord
+from cdc_assets.state.roster import retire
 
 
 @dataclass
@@ -27,24 +31,47 @@ class Deletion:
     error: Problem | None = None
 
 
-def delete(replicator: Replicator, *, drop_target: bool) -> Deletion:
-    done = Deletion(replicator.name)
+def delete(
+    replicator: Replicator, *, drop_target: bool, targets: Collection[str] | None = None
+) -> Deletion:
+    """Given `targets`, only they go, and the replicator goes on with its others."""
+    done, chosen = Deletion(replicator.name), replicator.chosen(targets)
     try:
         lease = Lease.acquire(replicator.store, "delete")
         if lease is None:
             raise _running(replicator)
         try:
-            done.source = _release_source(replicator)
-            for each in replicator.each_target:
-                _clear_target(each, lease, done, drop_target)
-            lease.check()
-            replicator.staging.remove_all()
-            _forget(lease)
+            if not targets:
+                done.source = _release_source(replicator)
+            _clear_targets(chosen, lease, done, drop_target)
+            if targets:
+                for own in (lease.on(each.store) for each in chosen):
+                    Pruner(own, threading.Event()).forget_target()
+                    retire(own)
+            else:
+                lease.check()
+                replicator.staging.remove_all()
+                _forget(lease)
         finally:
             lease.release()
     except CdcError as error:
         done.error = error.problem
     return done
+
+
+def _clear_targets(targets: list[Replicator], lease: Lease, done: Deletion, drop: bool) -> None:
+    """One that is down keeps no other from being cleared."""
+    problems = []
+    for each in targets:
+        try:
+            _clear_target(each, lease, done, drop)
+        except CdcError as error:
+            if isinstance(error, LeaseLostError) or not each.has_several:
+                raise
+            remedy = f"{error.problem.remedy}\nIf it is gone for good, remove it from `targets`."
+            problems.append(replace(each.about(error.problem), remedy=remedy))
+    if problems:
+        raise CdcError.of(problems[0])
 
 
 def _release_source(replicator: Replicator) -> list[str]:

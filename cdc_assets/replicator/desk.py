@@ -81,9 +81,8 @@ class Desk:
         except Exception as cause:
             if not self.writer.stopping.is_set():
                 problem = as_cdc_error(cause).problem
-                logger.warning(
-                    "%s: could not %s. %s", self.store.name, errand.kind, problem.message
-                )
+                title = self.writer.replicator.title
+                logger.warning("%s: could not %s. %s", title, errand.kind, problem.message)
                 finish(self.writer.lease, errand, None, problem)
         else:
             finish(self.writer.lease, errand, outcome)

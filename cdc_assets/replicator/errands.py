@@ -2,6 +2,7 @@
 
 import time
 import uuid
+from collections.abc import Collection
 from functools import reduce
 
 from cdc_assets.model.errors import CdcError, stopped
@@ -11,6 +12,7 @@ from cdc_assets.replicator.run import Run, Until, stop_runs
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state.errands import ask, errands
 from cdc_assets.state.lease import is_live
+from cdc_assets.state.roster import served_by, set_target_paused
 from cdc_assets.state.store import Store
 
 _POLL_SECONDS = 0.1
@@ -23,37 +25,57 @@ def perform(
     arguments: Json = None,
     *,
     label: str | None = None,
-    everywhere: bool = False,
+    targets: Collection[str] | None = None,
 ) -> Json:
     """The errand's outcome. This process is the writer meanwhile, unless another one is.
 
-    `everywhere` has it done for each target, and adds up the outcomes' counts and lists.
+    It is done for those targets, or for all, and their outcomes' counts and lists are added up.
     """
-    stores = [each.store for each in (replicator.each_target if everywhere else [replicator])]
-    id_ = _ask_each(stores, kind, arguments)
-    run = Run(replicator, engine, Until(errand=id_), label=label).start()
+    chosen = replicator.chosen(targets)
+    id_ = _ask_each([each.store for each in chosen], kind, arguments)
+    run = Run(replicator, engine, Until(errand=id_, targets=targets), label=label).start()
     try:
         run.wait()
     finally:
         stop_runs([run], engine)
-    done = [errand for store in stores for errand in errands(store, id=id_) if errand.finished_at]
-    for errand in done:
+    done = {each: e for each in chosen for e in errands(each.store, id=id_) if e.finished_at}
+    for each, errand in done.items():
         if errand.error:
-            raise CdcError.of(errand.error)
-    if len(done) < len(stores):
+            raise CdcError.of(each.about(errand.error))
+    if len(done) < len(chosen):
         raise CdcError.of(run.error) if run.error else stopped()
-    outcomes = (errand.outcome for errand in done)
+    outcomes = (errand.outcome for errand in done.values())
     return reduce(lambda one, other: {key: one[key] + other[key] for key in one}, outcomes)
 
 
-def pause(replicator: Replicator) -> None:
-    """Returns once no replica is being written any more."""
+def set_paused(replicator: Replicator, targets: Collection[str] | None, paused: bool) -> None:
+    """Of those targets alone, or of the replicator as a whole. It waits for nothing."""
+    store, chosen = replicator.store, replicator.chosen(targets)
+    if paused and not (targets and replicator.has_several):
+        store.set_paused(True)
+        return
+    if not paused and store.is_paused():
+        # First, so that the others are not written for a moment.
+        for other in replicator.each_target:
+            if other not in chosen:
+                set_target_paused(other.store, other.target_name, True)
+    for each in chosen:
+        set_target_paused(each.store, each.target_name, paused)
+    if not paused:
+        store.set_paused(False)
+
+
+def pause(replicator: Replicator, targets: Collection[str] | None = None) -> None:
+    """Returns once no replica of those targets, or of any, is being written any more."""
     store = replicator.store
-    store.set_paused(True)
+    set_paused(replicator, targets, True)
     holder = store.holder()
     if not (holder and is_live(holder)):
         return
-    stores = [each.store for each in replicator.each_target]
+    keys = served_by(store, holder)
+    if targets:
+        keys &= {each.store.target for each in replicator.chosen(targets)}
+    stores = [Store(store.database, store.name, key) for key in keys]
     id_ = _ask_each(stores, "settle", None)
     # A later holder sees the pause before it writes anything.
     while (now := store.holder()) and is_live(now) and now.epoch == holder.epoch:

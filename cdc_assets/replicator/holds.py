@@ -1,5 +1,7 @@
 """Which changes wait for `approve`, and how they are put to the user."""
 
+from collections.abc import Sequence
+
 from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.schema import Schema
 from cdc_assets.state.records import Hold, HoldKind, View
@@ -18,18 +20,19 @@ def is_held(config: ReplicatorConfig, kind: HoldKind, name: Name) -> bool:
     return policies[kind] == "hold"
 
 
-def lapsed(config: ReplicatorConfig, view: View) -> list[Hold]:
-    """The holds that the configuration no longer asks for."""
+def lapsed(config: ReplicatorConfig, views: Sequence[View]) -> list[Hold]:
+    """The holds that the configuration no longer asks for. `views` are the targets'."""
 
     def stands(hold: Hold) -> bool:
-        table, record = view.tables[hold.table_id], view.replicas.get(hold.table_id)
+        table = views[0].tables[hold.table_id]
         names = [(table.schema_name, table.name)]
-        if record and record.placed_as:
-            # A rename may have taken the table out of the glob that holds it.
-            names.append((record.placed_as[1], record.placed_as[2]))
+        for view in views:
+            if (record := view.replicas.get(hold.table_id)) and record.placed_as:
+                # A rename may have taken the table out of the glob that holds it.
+                names.append((record.placed_as[1], record.placed_as[2]))
         return any(is_held(config, hold.kind, name) for name in names)
 
-    return [hold for hold in view.holds if not stands(hold)]
+    return [hold for hold in views[0].holds if not stands(hold)]
 
 
 def alterations(old: Schema, new: Schema, old_name: Name, new_name: Name) -> list[str]:

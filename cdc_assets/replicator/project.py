@@ -1,8 +1,9 @@
 """A configuration, joined to its state store, sources and targets. Connects to nothing."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,8 +12,10 @@ from cdc_assets.machine.stores import Stores, UsesStores
 from cdc_assets.model.config import Config
 from cdc_assets.model.config_file import load_config
 from cdc_assets.model.config_values import OBJECT_STORES
-from cdc_assets.model.errors import CdcError, ConfigError
+from cdc_assets.model.errors import CdcError, ConfigError, Problem
+from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.model.plugins import plugin, scheme_of
+from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import KeepsFiles, Source
 from cdc_assets.model.target import Replica, Target, Unversioned, Versioned
 from cdc_assets.replicator.registry import Registry
@@ -21,6 +24,7 @@ from cdc_assets.spark.engine import Engine
 from cdc_assets.spark.needs import Needs
 from cdc_assets.state.database import Database
 from cdc_assets.state.records import ReplicaRecord
+from cdc_assets.state.roster import keys_of
 from cdc_assets.state.store import Store
 
 if TYPE_CHECKING:
@@ -42,9 +46,16 @@ class Project:
     def replicator(self, name: str) -> "Replicator":
         return Replicator(self, name)
 
-    def replicators(self, names: Sequence[str] | None = None) -> list["Replicator"]:
-        """Those named, or all."""
-        return [self.replicator(name) for name in dict.fromkeys(names or self.config.replicators)]
+    def replicators(
+        self, names: Sequence[str] | None = None, targets: Collection[str] | None = None
+    ) -> list["Replicator"]:
+        """Those named, which must have the `targets`; or all that have them."""
+        found = [self.replicator(name) for name in dict.fromkeys(names or self.config.replicators)]
+        if not names:
+            found = [r for r in found if r.config.targets.keys() >= set(targets or ())] or found
+        for replicator in found if targets else ():
+            replicator.chosen(targets)
+        return found
 
     @contextmanager
     def engine(
@@ -93,7 +104,16 @@ class Replicator:
         self.main: Replicator = beside[0] if beside else self
         self.config = config.for_target(beside[1]) if beside else config
         self.target_name = self.config.target_name
-        self.store = Store(project.database, name, self.target_name)
+        self.has_several = len(config.targets) > 1
+        self.title = f"{name}/{self.target_name}" if self.has_several else name
+        self.store = Store(project.database, name, lambda: self.main._keys[self.target_name])
+        self.agreed: set[object] = set()
+        """The states of tables that are known to follow this configuration's options."""
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        urls = {name: target.url for name, target in self.config.targets.items()}
+        return keys_of(self.store.targets(), urls)
 
     @cached_property
     def each_target(self) -> "list[Replicator]":
@@ -103,22 +123,51 @@ class Replicator:
         others = (name for name in self.config.targets if name != self.target_name)
         return [self, *(Replicator(self.project, self.name, (self, name)) for name in others)]
 
+    def chosen(self, targets: Collection[str] | None) -> "list[Replicator]":
+        """As those targets see it; by default, as each does."""
+        for name in targets or ():
+            if name not in self.config.targets:
+                raise ConfigError(
+                    "unknown_target",
+                    f"{self.name} has no target named {name!r}.",
+                    f"Choose from: {', '.join(self.config.targets)}.",
+                )
+        return [each for each in self.each_target if not targets or each.target_name in targets]
+
     def with_versions(self, target: str | None) -> "Replicator":
         """That target, or else the only one that keeps old versions. Raises if it keeps none."""
-        named = {each.target_name: each for each in self.each_target}
-        able = [name for name, each in named.items() if isinstance(each.target, Versioned)]
-        if (target and target not in named) or (not target and len(able) > 1):
-            message = f"no target named {target!r}" if target else "several targets"
-            remedy = f"Name one of: {', '.join(able or named)}."
-            raise ConfigError("unknown_target", f"{self.name} has {message}.", remedy)
-        if not able or (target and target not in able):
+        chosen = self.chosen([target] if target else None)
+        able = [each for each in chosen if isinstance(each.target, Versioned)]
+        if len(able) > 1:
+            raise ConfigError(
+                "unknown_target",
+                f"{self.name} has several targets that keep old versions.",
+                f"Name the target: {' or '.join(each.target_name for each in able)}.",
+            )
+        if not able:
+            names = " or ".join(each.target_name for each in chosen)
             raise CdcError(
                 "no_versions",
-                f"The target {target or ', '.join(named)} of {self.name} keeps no old versions,"
+                f"{self.name} keeps no old versions in the target {names},"
                 " so it has no cut to read or to go back to.",
                 "Only Delta Lake does. To mend a replica, use `cdc-assets verify --repair`.",
             )
-        return named[target or able[0]]
+        return able[0]
+
+    def request_copies(self, table_ids: Sequence[str], targets: Collection[str] | None) -> None:
+        """For those targets, or for all."""
+        chosen = self.chosen(targets)
+        if len(chosen) == len(self.each_target):
+            self.store.request_copies(table_ids)
+        elif not self.config.source.reads_tables:
+            raise ConfigError(
+                "copies_in_log",
+                f"The copies of {self.name} come in its source's log, which every target follows.",
+                "Ask for all its targets.",
+            )
+        else:
+            for each in chosen:
+                each.store.request_copies(table_ids, alone=True)
 
     @cached_property
     def source(self) -> Source:
@@ -146,7 +195,7 @@ class Replicator:
 
     @cached_property
     def registry(self) -> Registry:
-        return Registry(self.name, self.target, self.config.target.url)
+        return Registry(self.title, self.target, self.config.target.url)
 
     @cached_property
     def incarnation(self) -> str:
@@ -161,21 +210,25 @@ class Replicator:
         owner = f"{self.name}-{self.incarnation}"
         return Staging(self.project.config.staging, owner, self.project.stores)
 
+    def about(self, problem: Problem) -> Problem:
+        """Says which target it concerns, if there are several."""
+        message = f"Target {self.target_name}: {problem.message}"
+        return replace(problem, message=message) if self.has_several else problem
+
     def writer(self, table_id: str) -> str:
-        return f"cdc-assets/{self.incarnation}/{self.target_name}/{table_id}"
+        return f"cdc-assets/{self.incarnation}/{self.store.target}/{table_id}"
 
     def replica(self, record: ReplicaRecord, schema_version: int | None = None) -> Replica:
         """The replica in that version of its schema; by default, in the one it has."""
-        schema = self.store.schema(record.table_id, schema_version or record.schema_version)
+        schema = self.schema(record.table_id, schema_version or record.schema_version)
         names = record.placed_as or ("", "", "")
         writer = self.writer(record.table_id)
         return Replica(record.location, writer, schema.stored, (names[1], names[2]))
 
-    @cached_property
-    def secret(self) -> bytes:
-        """What hashes are keyed by. With no `mask_key` they are only ever `_row_key`."""
-        key = self.config.mask_key
-        return (key.get_secret_value() if key else self.incarnation).encode()
+    def schema(self, table_id: str, version: int) -> Schema:
+        """As this target takes it. A log has every change, so no mode adds anything to it."""
+        schema = self.store.schema(table_id, version)
+        return schema.mirrored if schema.ending and isinstance(self.target, Forwarding) else schema
 
     def _scratch(self) -> "AbstractContextManager[Staging]":
         from cdc_assets.replicator.scratch import scratch

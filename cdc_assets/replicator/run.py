@@ -2,10 +2,9 @@
 
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from queue import SimpleQueue
 from typing import TYPE_CHECKING, TypeVar
 
 from cdc_assets.model.errors import CdcError, LeaseLostError, Problem
@@ -26,6 +25,7 @@ T = TypeVar("T")
 
 _POLL_SECONDS = 0.25
 _STOP_SECONDS = 5.0
+_LINGER_SECONDS = 300.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Until:
     """After this many seconds, once no copy is under way."""
     errand: str | None = None
     """Once this errand is finished, whatever has become of the source."""
+    targets: Collection[str] | None = None
+    """The names of those that it waits for; by default all. The others are written meanwhile."""
 
     @property
     def never(self) -> bool:
@@ -75,8 +77,10 @@ class Run:
         self._has_worked = False
         self._began = self._worked = time.monotonic()
         self._crew: Crew | None = None
-        self._over: set[str] = set()
+        self._awaited = replicator.chosen(until.targets)
+        self._over: set[Replicator] = set()
         """The targets that have done what `until` asks."""
+        self._failed_at: float | None = None
         self._stopping = threading.Event()
         self._ended = threading.Event()
 
@@ -118,11 +122,12 @@ class Run:
     def _ask_for_copies(self) -> None:
         """With no log, only a copy can catch up."""
         if self.replicator.config.copying.mode == "only" and self.until.afresh:
-            self.store.request_copies(table.table_id for table in self.store.view().selected)
+            tables = [table.table_id for table in self.store.view().selected]
+            self.replicator.request_copies(tables, self.until.targets)
 
     def _await_lease(self) -> Lease | None:
         """None if there is no need for it any more."""
-        until, standby = self.until, Standby(self.replicator)
+        until, standby = self.until, Standby(self._awaited)
         while not self._stopping.is_set():
             lease = self._bear(partial(Lease.acquire, self.store, self.label))
             self.waiting = lease is None
@@ -134,6 +139,8 @@ class Run:
                     f"Another process is replicating {self.store.name}, and will not stop there.",
                     "Stop it first, or use `cdc-assets rewind`.",
                 )
+            if until.errand or until.caught_up:
+                self._bear(standby.require_served)
             if until.errand:
                 is_over = self._bear(self._has_served)
             else:
@@ -145,7 +152,6 @@ class Run:
 
     def _write(self, lease: Lease) -> None:
         from cdc_assets.replicator.crew import Crew
-        from cdc_assets.replicator.until import stop_at
 
         until = self.until
         hire = partial(Crew, self.replicator, self.engine, lease, persistent=until.never)
@@ -158,44 +164,34 @@ class Run:
                 self._bear(crew.start)
             self._has_worked = True
             if until.position:
-                for writer in crew.writers:
-                    stop_at(writer, until.position)
+                self._stop_at(crew, until.position)
             elif len(crew.writers) == 1:
                 self._loop(*crew.writers)
             else:
-                self._side_by_side(crew)
+                crew.side_by_side(self._loop, self._is_awaited)
         finally:
             crew.stop()
 
-    def _side_by_side(self, crew: "Crew") -> None:
-        """The first loop to end, for whatever reason, ends the others."""
-        ends: SimpleQueue[Exception | None] = SimpleQueue()
+    def _stop_at(self, crew: "Crew", position: str) -> None:
+        """In turn, since the first splits a batch for all. One that cannot stops no other."""
+        from cdc_assets.replicator.until import stop_at
 
-        def loop(writer: "Writer") -> None:
+        errors = []
+        for writer in crew.writers:
             try:
-                self._loop(writer)
-            except Exception as error:
-                ends.put(error)
-            else:
-                ends.put(None)
+                stop_at(writer, position)
+            except LeaseLostError:
+                raise
+            except CdcError as error:
+                errors.append(CdcError.of(writer.replicator.about(error.problem)))
+        if errors:
+            raise errors[0]
 
-        threads = [
-            threading.Thread(None, loop, f"{self.store.name}-{w.store.target}", [w], daemon=True)
-            for w in crew.writers
-        ]
-        for thread in threads:
-            thread.start()
-        error = ends.get()
-        crew.stopping.set()
-        crew.wake()
-        for thread in threads:
-            # If it hangs on its target, the lease's epoch still keeps it from the state.
-            thread.join(_STOP_SECONDS)
-        if error:
-            raise error
+    def _is_awaited(self, writer: "Writer") -> bool:
+        return writer.replicator in self._awaited and not self._stopping.is_set()
 
     def _loop(self, writer: "Writer") -> None:
-        lease, target = writer.lease, writer.store.target
+        lease, target = writer.lease, writer.replicator
         while not (self._stopping.is_set() or writer.stopping.is_set()):
             writer.news.clear()
             # Both are read first, so that the round has seen all that they stand for.
@@ -214,7 +210,7 @@ class Run:
                     self._bear(writer.attempts.record_given_up)
                 self._over.add(target)
                 # A target that is done goes on with what comes, for as long as another is not.
-                if len(self._over) == len(writer.crew.writers):
+                if self._over.issuperset(self._awaited) or (fatal and self._has_lingered()):
                     if fatal:
                         raise fatal
                     return
@@ -223,8 +219,13 @@ class Run:
             if not moved:
                 writer.news.wait(1.0)
 
+    def _has_lingered(self) -> bool:
+        """Only a new run reads a source again that has failed, so a slow target must give way."""
+        self._failed_at = self._failed_at or time.monotonic()
+        return not self.until.caught_up and time.monotonic() > self._failed_at + _LINGER_SECONDS
+
     def _has_served(self) -> bool:
-        stores = (each.store for each in self.replicator.each_target)
+        stores = (each.store for each in self._awaited)
         return not any(errands(store, id=self.until.errand, finished_at=None) for store in stores)
 
     def _is_over(self, writer: "Writer", sequence: int | None) -> bool:

@@ -61,7 +61,8 @@ def sweep_scratch(replicator: Replicator) -> tuple[int, list[float]]:
 
 
 def _staging(replicator: Replicator, name: str) -> Staging:
-    return Staging(replicator.project.config.staging, f"{replicator.staging.owner}/verify/{name}")
+    project, owner = replicator.project, f"{replicator.staging.owner}/verify/{name}"
+    return Staging(project.config.staging, owner, project.stores)
 
 
 def _sign(staging: Staging) -> str:

@@ -1,12 +1,13 @@
 """Tells when a run that must catch up has, also if another process does the work."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.events import Offset
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.state.records import Cut, TableRecord, View
+from cdc_assets.state.roster import served_by
 
 _GOAL_SECONDS = 10.0
 
@@ -14,10 +15,10 @@ _GOAL_SECONDS = 10.0
 class Standby:
     """Watches the lease holder's progress."""
 
-    def __init__(self, replicator: Replicator) -> None:
-        self.source = replicator.source
-        self.store = replicator.store
-        self._stores = [each.store for each in replicator.each_target]
+    def __init__(self, targets: Sequence[Replicator]) -> None:
+        self.source = targets[0].source
+        self.store = targets[0].store
+        self._targets = targets
         self._goal: Offset | None = None
         self._goal_at = 0.0
         self._sequence: int | None = None
@@ -33,7 +34,21 @@ class Standby:
                 return False
             self._sequence = view.replicator.last_sequence
         sequence = self._sequence
-        return all(applied(s.view(), s.cut(), sequence, _has_failed) for s in self._stores)
+        stores = (each.store for each in self._targets)
+        return all(applied(s.view(), s.cut(), sequence, _has_failed) for s in stores)
+
+    def require_served(self) -> None:
+        """A holder that began before a target was added would be awaited for ever."""
+        holder = self.store.holder()
+        if holder and (served := served_by(self.store, holder)):
+            for each in self._targets:
+                if each.store.target not in served:
+                    raise CdcError(
+                        "target_not_served",
+                        f"Process {holder.pid} on {holder.host} is replicating {each.name},"
+                        f" and its configuration lacked the target {each.target_name}.",
+                        "Stop that `sync`, or terminate that Dagster run, and try again.",
+                    )
 
     def _aim(self) -> Offset:
         if self._goal is None or time.monotonic() > self._goal_at + _GOAL_SECONDS:

@@ -1,97 +1,32 @@
-"""What `status` reports. Starts no Spark. The fields are the keys of `status --json`."""
+"""Works out what `status` reports. Starts no Spark, and connects to no target."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import Problem
-from cdc_assets.model.events import MAY_DIFFER
 from cdc_assets.replicator import assess, holds
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.slo import Slo, measure
+from cdc_assets.replicator.status_records import (
+    CopyProgress,
+    SourceStatus,
+    State,
+    Status,
+    TableStatus,
+    TargetStatus,
+)
 from cdc_assets.replicator.unread import Unread, unread
 from cdc_assets.state.errands import errands
 from cdc_assets.state.lease import is_live
 from cdc_assets.state.records import ReplicaRecord, TableRecord, VerdictRecord, View
 
+__all__ = ["Status", "TableStatus", "TargetStatus", "has_work", "status", "status_with", "views_of"]
+
 _THROUGHPUT_SECONDS = 60
 _NEVER_COPIED = "It was never copied (`copy.mode: never`), so it lacks the rows from before."
-
-
-@dataclass(frozen=True)
-class CopyProgress:
-    chunks_done: int
-    chunks: int
-    rows: int
-
-
-@dataclass(frozen=True)
-class TableStatus:
-    id: str
-    schema: str
-    table: str
-    target: str
-    state: Literal["SNAPSHOTTING", "REPLICATING", "HELD", "FAILING"]
-    error: Problem | None
-    held: list[str]
-    """The changes that wait for `approve`."""
-    location: str | None
-    version: int | None
-    columns: dict[str, str]
-    copies: int
-    copied_rows: int
-    copy: CopyProgress | None
-    latest_applied: int
-    backlog: int
-    """Row events that are staged but not yet applied."""
-    lag_seconds: float
-    slo: Slo
-    last_verified: float | None
-    """When `verify` last compared it with the source, in Unix seconds."""
-    failures: int
-    rescued_values: int
-    metrics: dict[str, int]
-    warnings: list[str]
-
-    @property
-    def full_name(self) -> str:
-        return f"{self.schema}.{self.table}"
-
-    @property
-    def may_differ(self) -> bool:
-        return any(warning.startswith(MAY_DIFFER) for warning in self.warnings)
-
-
-@dataclass(frozen=True)
-class SourceStatus:
-    state: Literal["OK", "FAILING"]
-    error: Problem | None
-    position: str | None
-    """Our offset: all before it is staged."""
-    retained_log_bytes: int | None
-
-
-@dataclass(frozen=True)
-class Status:
-    name: str
-    paused: bool
-    running: bool
-    changes_per_second: float
-    source: SourceStatus
-    tables: list[TableStatus]
-    slo: Slo
-    warnings: list[str]
-
-    @property
-    def failing(self) -> bool:
-        return bool(self.source.error) or any(table.error for table in self.tables)
-
-    @property
-    def healthy(self) -> bool:
-        """What `status --check` asks. A held table is healthy until its lag breaks the SLO."""
-        are_well = all(table.slo.met and not table.may_differ for table in self.tables)
-        return not self.failing and self.slo.met and are_well
+_GRAVITY: tuple[State, ...] = ("REPLICATING", "SNAPSHOTTING", "HELD", "FAILING")
 
 
 @dataclass(frozen=True)
@@ -101,62 +36,104 @@ class _Delay:
     slo: Slo
 
 
+def views_of(replicator: Replicator) -> list[View]:
+    """In the order of `each_target`."""
+    return [each.store.view() for each in replicator.each_target]
+
+
 def status(replicator: Replicator, *, ask_source: bool = True) -> Status:
     """Without `ask_source` it reads only the state store, and lag counts only what is staged."""
     # First, so that a commit which is staged meanwhile is counted by one or the other.
     answer = unread(replicator) if ask_source else None
-    return status_with(replicator, replicator.store.view(), answer)
+    return status_with(replicator, views_of(replicator), answer)
 
 
-def status_with(replicator: Replicator, view: View, answer: Unread | None) -> Status:
-    store, record, answer = replicator.store, view.replicator, answer or Unread()
+def status_with(replicator: Replicator, views: Sequence[View], answer: Unread | None) -> Status:
+    store, record, answer = replicator.store, views[0].replicator, answer or Unread()
     error = answer.error or record.source_error
     source = SourceStatus(
         "FAILING" if error else "OK", error, record.source_offset, answer.retained_log_bytes
     )
-    now, verdicts = time.time(), store.verdicts()
-    backlogs = {table.table_id: _backlog(replicator, view, table) for table in view.selected}
-    waiting = {
-        table_id: min(filter(None, (staged_since, answer.since)), default=None)
-        for table_id, (_, staged_since) in backlogs.items()
-    }
-    slo, slos = measure(store, replicator.config, waiting, now)
-    tables = []
-    for table in view.selected:
-        id_ = table.table_id
-        lag = round(max(0.0, now - (waiting[id_] or now)), 3)
-        delay = _Delay(backlogs[id_][0], lag, slos[id_])
-        tables.append(_table(replicator, view, table, delay, verdicts.get(id_)))
-    changes = store.changes_since(now - _THROUGHPUT_SECONDS) if view.tables else 0
+    now, pairs = time.time(), zip(replicator.each_target, views, strict=True)
+    found = [_target(each, view, answer.since, now) for each, view in pairs]
+    targets = [target for target, _ in found]
+    changes = store.changes_since(now - _THROUGHPUT_SECONDS) if views[0].tables else 0
     return Status(
         name=replicator.name,
-        paused=record.paused,
+        paused=all(target.paused for target in targets),
         running=is_live(store.holder()),
         changes_per_second=round(changes / _THROUGHPUT_SECONDS, 1),
         source=source,
-        tables=tables,
-        slo=slo,
+        tables=[table for _, tables in found for table in tables],
+        slo=min((target.slo for target in targets), key=lambda slo: slo.achieved_percent),
         warnings=assess.warnings(replicator),
+        targets=targets,
     )
 
 
 def has_work(replicator: Replicator) -> bool:
     """Whether the state store alone gives a run something to do."""
-    view = replicator.store.view()
+    from cdc_assets.replicator.restaging import restaged
+
+    views = views_of(replicator)
+    if any(restaged(replicator, views[0])):
+        return True
+    if not all(view.replicator.paused for view in views) and holds.lapsed(replicator.config, views):
+        return True
+    return any(map(_has_work, replicator.each_target, views))
+
+
+def _has_work(replicator: Replicator, view: View) -> bool:
     if view.replicator.source_offset is None or view.requested:
         return True
     if errands(replicator.store, finished_at=None):
         return True
     if view.replicator.paused:
         return False
-    if holds.lapsed(replicator.config, view):
-        return True
-    cut = replicator.store.cut()
+    cut, url = replicator.store.cut(), replicator.config.target.url
+
+    def is_due(table: TableRecord) -> bool:
+        if view.wants_copy(table) or view.is_behind(table):
+            return True
+        record = view.replicas[table.table_id]
+        return bool(record.error) or _is_elsewhere(record, url)
+
     return (cut.sequence if cut else 0) < view.replicator.last_sequence or any(
-        view.wants_copy(table) or view.is_behind(table) or view.replicas[table.table_id].error
-        for table in view.selected
-        if not (table.refusal or view.holding(table))
+        is_due(table) for table in view.selected if not (table.refusal or view.holding(table))
     )
+
+
+def _is_elsewhere(record: ReplicaRecord, url: str) -> bool:
+    """Whether the target's URL has changed since the last run."""
+    return record.placed_as is not None and record.placed_as[0] != url
+
+
+def _target(
+    replicator: Replicator, view: View, unread_since: float | None, now: float
+) -> tuple[TargetStatus, list[TableStatus]]:
+    verdicts = replicator.store.verdicts()
+    backlogs = {table.table_id: _backlog(replicator, view, table) for table in view.selected}
+    waiting = {
+        table_id: min(filter(None, (staged_since, unread_since)), default=None)
+        for table_id, (_, staged_since) in backlogs.items()
+    }
+    slo, slos = measure(replicator.store, replicator.config, waiting, now)
+    tables = []
+    for table in view.selected:
+        id_ = table.table_id
+        lag = round(max(0.0, now - (waiting[id_] or now)), 3)
+        delay = _Delay(backlogs[id_][0], lag, slos[id_])
+        tables.append(_table(replicator, view, table, delay, verdicts.get(id_)))
+    return TargetStatus(
+        name=replicator.target_name,
+        kind=replicator.target.kind,
+        url=replicator.config.target.url,
+        paused=view.replicator.paused,
+        state=_GRAVITY[max((_GRAVITY.index(table.state) for table in tables), default=0)],
+        lag_seconds=max((table.lag_seconds for table in tables), default=0.0),
+        backlog=sum(table.backlog for table in tables),
+        slo=slo,
+    ), tables
 
 
 def _backlog(replicator: Replicator, view: View, table: TableRecord) -> tuple[int, float | None]:
@@ -189,8 +166,9 @@ def _table(
     error = table.refusal or record.error or _mismatch(replicator.name, record, verdict)
     held = [hold.detail for hold in view.holding(table)]
     copying = view.wants_copy(table) or not table.flowing or table_id in view.requested
+    copying |= _is_elsewhere(record, replicator.config.target.url)
     schema = store.schema(table_id, record.schema_version or table.schema_version)
-    names = replicator.target.column_names(schema)
+    names = replicator.target.column_names(schema.stored)
     progress = None
     if copying and (begun := store.copy(table_id)):
         copy, chunks = begun
@@ -205,13 +183,13 @@ def _table(
         id=table_id,
         schema=table.schema_name,
         table=table.name,
-        target=TARGET_NAME,
+        target=replicator.target_name,
         state="FAILING" if error else "HELD" if held else moving,
         error=error,
         held=held,
         location=record.location or None,
         version=record.version,
-        columns={column.name: names[column.id] for column in schema.columns},
+        columns={column.name: names[column.id] for column in schema.source_columns},
         copies=record.copies,
         copied_rows=record.copied_rows,
         copy=progress,

@@ -20,6 +20,7 @@ from cdc_assets.state.errands import errands
 from cdc_assets.state.pruning import Pruner
 from cdc_assets.state.records import TableRecord
 from cdc_assets.state.retention import dropped_at, oldest_in_cuts
+from cdc_assets.state.store import Store
 
 if TYPE_CHECKING:
     from cdc_assets.replicator.writer import Writer
@@ -50,6 +51,8 @@ class _Upkeep:
 
     def run(self) -> Json:
         oldest: dict[str, int | None] = {}
+        expired = []
+        # Nothing in here touches a target, which might hang and keep the others waiting.
         with self.writer.crew.pruning:
             horizon = self._horizon()
             needs = needs_of(self.replicator, self.writer.copier.active, horizon)
@@ -63,13 +66,16 @@ class _Upkeep:
                 with self._alone(table.full_name):
                     oldest[table.table_id] = self._prune(needs, others, table)
                     if self._is_expired(needs, table, horizon):
-                        self._remove(table, others)
+                        expired.append(table)
+        for table in expired:
+            with self._alone(table.full_name):
+                self._remove(table, others)
         # Before Spark's work, which needs room on the disk and may take long.
-        with self._alone("staging"):
+        with self._alone("staging"), self.writer.crew.pruning:
             files, size = remove_orphans(self.replicator, self.writer.lease)
             self.counts["staged_files_removed"] += files
             self.counts["staged_bytes_removed"] += size
-        with self._alone("spark.log"):
+        with self._alone("spark.log"), self.writer.crew.pruning:
             trim_log(self.replicator.project.config.local / "spark.log")
         for table in needs.view.selected:
             if (version := oldest.get(table.table_id)) is not None:
@@ -94,6 +100,12 @@ class _Upkeep:
 
     def _prune_shared(self, needs: Needs, others: list[Needs], horizon: float) -> None:
         self.pruner.errands(min(horizon, self.now - _ERRAND_SECONDS))
+        for record in self.store.targets():
+            if record.left_at is not None and record.left_at < horizon:
+                gone = self.writer.lease.on(
+                    Store(self.store.database, self.store.name, record.target)
+                )
+                Pruner(gone, self.writer.stopping).forget_target()
         if needs.cuts:
             self.pruner.cuts(needs.cuts.number)
         first = min(each.cuts.sequence if each.cuts else 0 for each in (needs, *others))
@@ -136,14 +148,16 @@ class _Upkeep:
         table_id, target = table.table_id, self.replicator.target
         with locked(self.writer, table_id):
             view = self.store.view()
-            if view.tables[table_id].standing != "dropped":
+            if table_id not in view.tables or view.tables[table_id].standing != "dropped":
                 return
             if (record := view.replicas.get(table_id)) and record.location:
                 self.writer.lease.check()
                 target.drop(record.location)
                 self.counts["replicas_removed"] += 1
-            is_last = not any(table_id in each.view.replicas for each in others)
-            self.pruner.forget(table_id, wholly=is_last)
+            self.pruner.forget(table_id)
+            if not any(each.tables[table_id].by_descendant for each in others):
+                with self.writer.crew.pruning:
+                    self.pruner.forget_everywhere(table_id)
 
     @contextmanager
     def _alone(self, subject: str) -> Iterator[None]:
@@ -157,4 +171,5 @@ class _Upkeep:
         except Exception as cause:
             if isinstance(cause, LeaseLostError) or self.writer.stopping.is_set():
                 raise
-            self.errors.append(f"{subject}: {as_cdc_error(cause).problem.message}")
+            problem = self.replicator.about(as_cdc_error(cause).problem)
+            self.errors.append(f"{subject}: {problem.message}")

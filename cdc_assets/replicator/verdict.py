@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cdc_assets.model.config import TARGET_NAME
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Json
@@ -29,6 +30,7 @@ class Verdict:
     """Why the replica waits for a copy, whatever its rows are."""
     found: "Verdict | None" = None
     """The verdict that led to a repair. This one is from after it."""
+    target: str = TARGET_NAME
 
     @property
     def differs(self) -> bool:

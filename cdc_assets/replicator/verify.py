@@ -7,29 +7,30 @@ in between are folded into what was read, so that both sides stand at the same c
 import shlex
 import time
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem, TransientError
 from cdc_assets.replicator.alerts import notify
 from cdc_assets.replicator.judging import Judge, altered
 from cdc_assets.replicator.project import Replicator
-from cdc_assets.replicator.reading import Reading, needs_one_point, unsettled
+from cdc_assets.replicator.reading import Reading, needs_one_point
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.scratch import scratch
+from cdc_assets.replicator.stored import MOVED_ON
 from cdc_assets.replicator.verdict import Verdict
+from cdc_assets.replicator.verify_reads import Read, read_tables
 from cdc_assets.spark.engine import Engine
-from cdc_assets.state.records import Chunk, Copy, TableRecord, VerdictRecord, View
+from cdc_assets.state.records import TableRecord, VerdictRecord, View
 from cdc_assets.state.verdicts import record_verdict
 
 __all__ = ["Verdict", "verify"]
 
-_SETTLE_SECONDS = 30.0
 _TRIES = 3
+_LOOKS = 8
 
-_Read = tuple[Copy, list[Chunk]] | CdcError
+_Wanted = dict[Replicator, Collection[str] | None]
+"""For each target, the ids of its tables; None for all."""
 
 
 def verify(
@@ -38,12 +39,14 @@ def verify(
     *,
     repair: bool = False,
     tables: Collection[str] | None = None,
+    targets: Collection[str] | None = None,
     label: str | None = None,
 ) -> list[Verdict]:
-    """One verdict for each selected table, or for those of these ids. Each is also stored.
+    """One verdict for each target and selected table, or for those given. Each is also stored.
 
     Raises CdcError if none can be checked.
     """
+    chosen = replicator.chosen(targets)
     if not replicator.source.capabilities.can_copy:
         raise CdcError(
             "cannot_verify",
@@ -51,25 +54,26 @@ def verify(
             f"To build a replica anew:  cdc-assets resnapshot {replicator.name} TABLE",
         )
     check = _Check(replicator, engine, label or "verify")
-    check.require_running()
+    _require_running(chosen)
     if not engine.direct:
         engine.warm()
-    check.catch_up(heal=False)
-    verdicts = check.verdicts(tables)
-    view = replicator.store.view()
-    free = {table.table_id for table in view.selected if not view.holding(table)}
-    wrong = [
-        table_id
-        for table_id, verdict in verdicts.items()
-        if verdict.wants_repair and table_id in free
-    ]
-    if repair and wrong:
-        replicator.store.request_copies(wrong)
-        check.catch_up(heal=True)
-        for table_id, verdict in check.verdicts(wrong).items():
-            verdicts[table_id] = replace(verdict, found=verdicts[table_id])
-    selected = replicator.store.view().selected
-    return [verdicts[table.table_id] for table in selected if table.table_id in verdicts]
+    check.catch_up(chosen, heal=False)
+    verdicts = check.verdicts(dict.fromkeys(chosen, tables))
+    wrong: _Wanted = {}
+    for each in chosen if repair else ():
+        view = each.store.view()
+        free = {table.table_id for table in view.selected if not view.holding(table)}
+        ids = [id_ for id_, found in verdicts[each].items() if found.wants_repair and id_ in free]
+        if ids and not view.replicator.paused:
+            replicator.request_copies(ids, [each.target_name])
+            wrong[each] = ids
+    if wrong:
+        check.catch_up(wrong, heal=True)
+        for each, mended in check.verdicts(wrong).items():
+            for table_id, verdict in mended.items():
+                verdicts[each][table_id] = replace(verdict, found=verdicts[each][table_id])
+    ids = [table.table_id for table in replicator.store.view().selected]
+    return [found[id_] for found in verdicts.values() for id_ in ids if id_ in found]
 
 
 @dataclass(frozen=True)
@@ -79,17 +83,8 @@ class _Check:
     label: str
     at_one_point: set[str] = field(default_factory=set)
 
-    def require_running(self) -> None:
-        name = self.replicator.name
-        if self.replicator.store.view().replicator.paused:
-            raise CdcError(
-                "paused",
-                f"{name} is paused, so its replicas are not meant to be current.",
-                f"Run `cdc-assets resume {name}`, then verify again.",
-            )
-
-    def catch_up(self, *, heal: bool) -> None:
-        until = Until(caught_up=True)
+    def catch_up(self, targets: Collection[Replicator], *, heal: bool) -> None:
+        until = Until(caught_up=True, targets=[each.target_name for each in targets])
         run = Run(self.replicator, self.engine, until, label=self.label, heal=heal).start()
         try:
             run.wait()
@@ -97,70 +92,66 @@ class _Check:
             run.stop()
         if run.error:
             raise CdcError.of(run.error)
-        self.require_running()
+        _require_running(targets)
 
-    def verdicts(self, wanted: Collection[str] | None) -> dict[str, Verdict]:
-        """By table id. A table that is altered meanwhile is read again."""
-        verdicts: dict[str, Verdict] = {}
+    def verdicts(self, wanted: _Wanted) -> dict[Replicator, dict[str, Verdict]]:
+        """By target and table id. A table that is altered meanwhile is read again."""
+        verdicts: dict[Replicator, dict[str, Verdict]] = {each: {} for each in wanted}
         for tries_left in reversed(range(_TRIES)):
-            found, wanted = self._pass(wanted, final=not tries_left)
-            verdicts |= found
-            if not wanted:
+            if not (wanted := self._pass(wanted, verdicts, final=not tries_left)):
                 break
         notify(self.replicator)
         return verdicts
 
     def _pass(
-        self, wanted: Collection[str] | None, *, final: bool
-    ) -> tuple[dict[str, Verdict], list[str]]:
-        """The verdicts reached, and the tables to try again."""
-        store = self.replicator.store
-        verdicts, again = {}, []
+        self, wanted: _Wanted, verdicts: dict[Replicator, dict[str, Verdict]], *, final: bool
+    ) -> _Wanted:
+        """Adds to the `verdicts`, and returns the tables to try again."""
+        again: _Wanted = {}
         with scratch(self.replicator) as staging:
-            before = store.view()
-            tables = [t for t in _chosen(before, wanted) if not self._obstacle(before, t)]
+            before, due = self.replicator.store.view(), set()
+            for each, ids in wanted.items():
+                view = each.store.view()
+                due |= {t.table_id for t in _chosen(view, ids) if not _obstacle(each, view, t)}
             reading = Reading(self.replicator, self.engine, staging, self.at_one_point)
-            reads = _read(reading, before, tables)
-            if reads:
-                self.catch_up(heal=False)
-            judge = Judge(self.replicator, self.engine, store.cut(), store.view())
-            for table in _chosen(judge.view, wanted):
-                table_id = table.table_id
-                try:
-                    verdict = self._verdict(judge, table, reads.get(table_id))
-                except Exception as cause:
-                    error = as_cdc_error(cause)
-                    if needs_one_point(error):
-                        self.at_one_point.add(table_id)
-                    if not final and self._may_pass(error, table, before):
-                        again.append(table_id)
-                        continue
-                    verdict = _unchecked(judge.view, table, _in_our_words(error))
-                verdicts[table_id] = verdict
-                record_verdict(store, _record(table_id, verdict))
-        return verdicts, again
+            if reads := read_tables(reading, before, _chosen(before, due)):
+                self.catch_up(wanted, heal=False)
+            for each, ids in wanted.items():
+                judge = self._judge(each)
+                for table in _chosen(judge.view, ids):
+                    table_id = table.table_id
+                    try:
+                        verdict = self._verdict(judge, table, reads.get(table_id))
+                    except Exception as cause:
+                        error = as_cdc_error(cause)
+                        if needs_one_point(error):
+                            self.at_one_point.add(table_id)
+                        if not final and self._may_pass(error, table, before):
+                            again[each] = [*(again.get(each) or ()), table_id]
+                            continue
+                        verdict = _unchecked(judge.view, table, _in_our_words(error))
+                    verdicts[each][table_id] = replace(verdict, target=each.target_name)
+                    record_verdict(each.store, _record(table_id, verdict))
+        return again
 
-    def _verdict(self, judge: Judge, table: TableRecord, read: _Read | None) -> Verdict:
-        if problem := self._obstacle(judge.view, table):
+    def _judge(self, target: Replicator) -> Judge:
+        return Judge(target, self.engine, target.store.cut(), target.store.view())
+
+    def _verdict(
+        self, judge: Judge, table: TableRecord, read: Read | None, looks: int = _LOOKS
+    ) -> Verdict:
+        if problem := _obstacle(judge.replicator, judge.view, table):
             return _unchecked(judge.view, table, problem)
-        if isinstance(read, tuple):
+        if not isinstance(read, tuple):
+            raise read or altered(table)
+        try:
             return judge.verdict(table, *read)
-        raise read or altered(table)
-
-    def _obstacle(self, view: View, table: TableRecord) -> Problem | None:
-        if table.refusal:
-            return table.refusal
-        if holds := view.holding(table):
-            approve = shlex.join(("cdc-assets", "approve", self.replicator.name, table.full_name))
-            return Problem(
-                "held",
-                f"{table.full_name} is held, so it is not meant to be current. {holds[0].detail}",
-                f"Run `{approve}`, then verify again.",
-            )
-        if table.waiting:
-            return Problem("waiting", table.waiting, "Verify again once it is replicating.")
-        record = view.replicas.get(table.table_id)
-        return record.error if record else None
+        except TransientError as error:
+            if error.problem.code != MOVED_ON or not looks:
+                raise
+        # A target with no old versions has been merged into since. What was read still serves.
+        judge = self._judge(judge.replicator)
+        return self._verdict(judge, judge.view.tables[table.table_id], read, looks - 1)
 
     def _may_pass(self, error: CdcError, table: TableRecord, before: View) -> bool:
         if error.problem.code == "open_transaction":
@@ -170,38 +161,47 @@ class _Check:
         return self.replicator.store.altered_since(table.table_id, before.replicator.last_sequence)
 
 
+def _require_running(targets: Collection[Replicator]) -> None:
+    if all(each.store.view().replicator.paused for each in targets):
+        raise CdcError.of(_paused(next(iter(targets))))
+
+
+def _paused(target: Replicator) -> Problem:
+    alone = target.has_several and not target.store.is_paused()
+    option = f" --target {target.target_name}" if alone else ""
+    return Problem(
+        "paused",
+        f"{target.title if alone else target.name} is paused,"
+        " so its replicas are not meant to be current.",
+        f"Run `cdc-assets resume {target.name}{option}`, then verify again.",
+    )
+
+
+def _obstacle(target: Replicator, view: View, table: TableRecord) -> Problem | None:
+    if table.refusal:
+        return table.refusal
+    if view.replicator.paused and target.has_several:
+        return _paused(target)
+    if holds := view.holding(table):
+        approve = shlex.join(("cdc-assets", "approve", target.name, table.full_name))
+        return Problem(
+            "held",
+            f"{table.full_name} is held, so it is not meant to be current. {holds[0].detail}",
+            f"Run `{approve}`, then verify again.",
+        )
+    if table.waiting:
+        return Problem("waiting", table.waiting, "Verify again once it is replicating.")
+    record = view.replicas.get(table.table_id)
+    return record.error if record else None
+
+
 def _chosen(view: View, wanted: Collection[str] | None) -> list[TableRecord]:
     return [table for table in view.selected if wanted is None or table.table_id in wanted]
 
 
-def _read(reading: Reading, view: View, tables: list[TableRecord]) -> dict[str, _Read]:
-    if not tables:
-        return {}
-    source = reading.replicator.source
-    reading.await_readers()
-    settled = source.settled([table.table_id for table in tables], _SETTLE_SECONDS)
-    reads: dict[str, _Read] = {}
-    with source.snapshot() as snapshot, ThreadPoolExecutor(reading.parallelism) as pool:
-        for table in tables:
-            try:
-                if table.table_id not in settled:
-                    raise unsettled(table)
-                copy, todo = reading.plan(snapshot, table, view.replicator.last_sequence)
-                chunks = list(pool.map(partial(reading.read, snapshot, copy), todo))
-                reads[table.table_id] = copy, chunks
-            except Exception as error:
-                reads[table.table_id] = as_cdc_error(error)
-            except BaseException:
-                # The pool waits for the chunks in hand, with the source's snapshot open.
-                reading.stopping.set()
-                reading.engine.cancel()
-                raise
-    return reads
-
-
 def _in_our_words(error: CdcError) -> Problem:
     """A doubt's own remedy speaks of a copy, and none is made here."""
-    if isinstance(error, InDoubtError):
+    if isinstance(error, InDoubtError) and error.problem.code != "topic_incomplete":
         return replace(error.problem, remedy="Verify again.")
     return error.problem
 

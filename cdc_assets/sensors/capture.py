@@ -49,7 +49,7 @@ def capture_sensor(
                 cursor = keep_in_step(Switch(context, changes), replicator.store, context.cursor)
                 events = _look(context, handle, replicator)
                 decision = SkipReason(f"Not paused: {changes} starts the runs.")
-                if replicator.store.view().replicator.paused:
+                if replicator.store.is_paused():
                     decision = decide(context.instance, handle, replicator)
             current = plan(replicator)
         if current != defined:

@@ -30,7 +30,7 @@ def changes_sensor(handle: Handle, loop: JobDefinition) -> SensorDefinition:
         with handle.open() as replicator:
             if deleted := deletion(replicator):
                 return SkipReason(str(deleted))
-            if replicator.store.view().replicator.paused:
+            if replicator.store.is_paused():
                 return SkipReason(f"{handle.name} is paused. {how_to_resume(handle.name)}")
             return decide(context.instance, handle, replicator)
 

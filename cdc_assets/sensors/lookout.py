@@ -59,16 +59,14 @@ class Lookout:
         may_be_late = time.time() > late_at and replicator.config.copying.mode != "only"
         asked = self._ask(replicator, may_be_late)
         began = time.monotonic()
-        findings = stored_findings(
-            status(replicator, ask_source=False), replicator.store.verdicts()
-        )
+        findings = stored_findings(status(replicator, ask_source=False), replicator)
         if asked:
             lags = {f.asset_check_key: f for f in (lag_slo(asked, t) for t in asked.tables)}
             findings = [lags.get(f.asset_check_key, f) if f.passed else f for f in findings]
         elif may_be_late:
             # Without the source's word, lag can be shown to be too long, but not to be short.
             findings = [f for f in findings if f.check_name != LAG_SLO or not f.passed]
-        held = held_tables(self.handle.name, view, context.repository_def)
+        held = held_tables(replicator, lambda: context.repository_def)
         observations = filter(None, (table.observation(context.instance) for table in held))
         events: list[AssetCheckEvaluation | AssetObservation] = [
             *islice(observations, _EVENTS_PER_TICK)

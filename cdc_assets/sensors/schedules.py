@@ -9,6 +9,7 @@ from dagster import (
     SkipReason,
 )
 
+from cdc_assets.replicator.status import views_of
 from cdc_assets.resources.handle import Handle
 from cdc_assets.sensors.runs import unfinished_run
 
@@ -22,9 +23,10 @@ def schedule_of(
     def due(context: ScheduleEvaluationContext) -> RunRequest | SkipReason:
         with handle.open(connect=False) as replicator:
             record = replicator.store.view().replicator
+            paused = all(view.replicator.paused for view in views_of(replicator))
         if record.source_offset is None:
             return SkipReason(f"{handle.name} has replicated nothing yet, or was deleted.")
-        if record.paused and not while_paused:
+        if paused and not while_paused:
             return SkipReason(f"{handle.name} is paused.")
         if run_id := unfinished_run(context.instance, handle, job.name):
             return SkipReason(f"Run {run_id[:8]} is under way.")

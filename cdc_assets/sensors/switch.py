@@ -43,7 +43,7 @@ class Switch:
 
 def keep_in_step(switch: Switch, store: Store, cursor: str | None) -> str:
     """Whichever has changed since they last agreed moves the other. Returns the next cursor."""
-    paused = store.view().replicator.paused
+    paused = store.is_paused()
     if switch.is_on != paused:
         return _AGREED[paused]
     switching = f"{_SWITCHING} {switch.started_at}"

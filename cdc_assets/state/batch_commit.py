@@ -26,6 +26,8 @@ class Batch:
     """A table's id for each of its schema changes, renames and truncates."""
     served: list[str] = field(default_factory=list)
     """Ids of the requests that were given a sequence number."""
+    lone_requests: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The sequence number of each that is for one target, by that target and the table."""
     holds: list[Hold] = field(default_factory=list)
     signal_offsets: Json = None
     """Only if they have moved."""
@@ -57,8 +59,7 @@ def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
         for table_id, values in batch.tables.items():
             if values.get("standing", "selected") != "selected":
                 transaction.delete(t.holds, table_id=table_id)
-        for request in batch.served:
-            transaction.delete(t.requests, id=request)
+        _serve_requests(transaction, batch)
         _advance_tables(transaction, batch)
         if end.ordinals:
             progress |= {"last_batch": batch.id, "last_sequence": batch.after + end.ordinals}
@@ -73,6 +74,17 @@ def commit_batch(lease: Lease, batch: Batch, end: BatchEnd) -> None:
                 size=sum(file.size for file in batch.files),
             )
         transaction.update(t.replicators, {}, **progress)
+
+
+def _serve_requests(transaction: Transaction, batch: Batch) -> None:
+    for request in batch.served:
+        transaction.delete(t.requests, id=request)
+    for (target, table_id), sequence in batch.lone_requests.items():
+        replica = {"target": target, "table_id": table_id}
+        transaction.update(t.replicas, replica, last_request=sequence)
+    for table_id, values in batch.tables.items():
+        if values.get("last_request") == 0:
+            transaction.store.withdraw_lone_copies(transaction.connection, table_id)
 
 
 def _advance_tables(transaction: Transaction, batch: Batch) -> None:

@@ -132,8 +132,13 @@ def _record_delay(transaction: Transaction, table_id: str, through: int) -> None
 def _answer_holds(transaction: Transaction, table_id: str, through: int) -> None:
     """They were from before the replica. One in another target may still need them."""
     store, replicas = transaction.store, t.replicas.c
+    targets = t.targets.c
+    present = select(targets.target).where(
+        targets.replicator == store.name, targets.left_at.is_(None)
+    )
     elsewhere = select(replicas.table_id).where(
         replicas.replicator == store.name,
+        replicas.target.in_(present),
         replicas.target != store.target,
         replicas.version.is_not(None),
     )

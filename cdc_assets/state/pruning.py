@@ -10,6 +10,7 @@ from cdc_assets.model.errors import stopped
 from cdc_assets.state import tables as t
 from cdc_assets.state.lease import Lease
 from cdc_assets.state.records import TableRecord
+from cdc_assets.state.roster import forget_copies
 
 ROWS_AT_ONCE = 2000
 # SQLite's writers poll for its lock, and would never find it free without this.
@@ -94,21 +95,49 @@ class Pruner:
         errands = t.errands.c
         self._delete(errands.id, errands.finished_at < before)
 
-    def forget(self, table_id: str, *, wholly: bool) -> None:
-        """A dropped table's rows: this target's, and if `wholly` those that all targets share.
-
-        Its own row goes last, so that this can be repeated.
-        """
-        long = (t.steps.c.number, t.cut_entries.c.cut, t.delays.c.until)
-        for column in (*long, t.staged_files.c.last_sequence) if wholly else long:
-            self._delete(column, column.table.c.table_id == table_id)
+    def forget(self, table_id: str) -> None:
+        """This target's rows of a dropped table. The replica's goes last, so it can be repeated."""
+        self._forget_history(table_id)
         with self.lease.transaction() as transaction:
             copies = select(t.copies.c.id).where(*self.store.ours(t.copies, table_id=table_id))
             for copy_id in transaction.connection.scalars(copies).all():
                 transaction.delete(t.chunks, copy_id=copy_id)
             for table in t.metadata.sorted_tables:
-                if "table_id" in table.c and (wholly or "target" in table.c):
+                if "table_id" in table.c and "target" in table.c:
                     transaction.delete(table, table_id=table_id)
+
+    def forget_everywhere(self, table_id: str) -> None:
+        """The rest of a dropped table's rows, unless some target still has a replica of it."""
+
+        def its(table: Table) -> tuple[ColumnElement[bool], ...]:
+            return table.c.replicator == self.store.name, table.c.table_id == table_id
+
+        with self.store.database.read() as connection:
+            if connection.execute(select(t.replicas.c.target).where(*its(t.replicas))).first():
+                return
+        self._delete(t.staged_files.c.last_sequence, t.staged_files.c.table_id == table_id)
+        with self.lease.transaction() as transaction:
+            for table in t.metadata.sorted_tables:
+                if "table_id" in table.c:
+                    transaction.connection.execute(table.delete().where(*its(table)))
+
+    def forget_target(self) -> None:
+        """All but its row in `targets`. If it returns meanwhile, it has only less history."""
+        view = self.store.view()
+        if not (view.replicas or self.store.cut()):
+            return
+        for table_id in view.tables:
+            self._forget_history(table_id)
+        self._delete(t.cuts.c.number)
+        with self.lease.transaction() as transaction:
+            forget_copies(transaction)
+            for table in t.metadata.sorted_tables:
+                if "target" in table.c and table is not t.targets:
+                    transaction.delete(table)
+
+    def _forget_history(self, table_id: str) -> None:
+        for column in (t.cut_entries.c.cut, t.steps.c.number, t.delays.c.until):
+            self._delete(column, column.table.c.table_id == table_id)
 
     def _delete(self, key: Column[Any], *conditions: ColumnElement[bool]) -> None:
         """Oldest first. `key` must be unique among the rows that the conditions choose."""

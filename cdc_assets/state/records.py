@@ -19,12 +19,26 @@ HoldKind = Literal["schema_change", "truncate", "new_table", "lost_position"]
 class ReplicatorRecord:
     incarnation: str = ""
     paused: bool = False
+    """In a view, also if only that view's target is."""
     source_offset: Offset | None = None
     source_error: Problem | None = None
     read_through: float | None = None
     last_batch: int = 0
     last_sequence: int = 0
     signal_offsets: Json = None
+
+
+@dataclass(frozen=True)
+class TargetRecord:
+    target: str
+    """Its key in the state store, and in the name of each of its replicas' writer."""
+    name: str
+    url: str
+    paused: bool
+    epoch: int
+    """That of the last lease holder which had it in its configuration."""
+    left_at: float | None
+    """Since when the configuration has lacked it."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +97,8 @@ class ReplicaRecord:
     copied_rows: int = 0
     failures: int = 0
     rescued: int = 0
+    last_request: int = 0
+    """As the table's, of a copy for this target alone. A view's table has the later of the two."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +114,7 @@ class Hold:
 
 @dataclass(frozen=True)
 class View:
-    """One replicator, as of one state commit."""
+    """One replicator as one of its targets sees it, as of one state commit."""
 
     replicator: ReplicatorRecord
     tables: dict[str, TableRecord]

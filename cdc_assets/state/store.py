@@ -1,7 +1,9 @@
 """Reads one replicator's state, and takes the requests that anyone may make without the lease."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Table, func, select
@@ -27,6 +29,7 @@ from cdc_assets.state.records import (
     StagedFile,
     TableEvent,
     TableRecord,
+    TargetRecord,
     VerdictRecord,
     View,
 )
@@ -34,14 +37,27 @@ from cdc_assets.state.remembered import Remembered
 
 
 class Store:
-    def __init__(self, database: Database, name: str, target: str = TARGET_NAME) -> None:
-        """Of the rows that belong to a target, it sees only those of `target`."""
+    def __init__(
+        self, database: Database, name: str, target: str | Callable[[], str] = TARGET_NAME
+    ) -> None:
+        """Of the rows that belong to a target, it sees only those with the key `target`."""
         self.database = database
         self.name = name
-        self.target = target
+        self._target = target
         self._schemas: dict[tuple[str, int], Schema] = {}
         self._tables = Remembered(TableRecord, self.rows(t.source_tables))
-        self._replicas = Remembered(ReplicaRecord, self.rows(t.replicas))
+
+    @cached_property
+    def target(self) -> str:
+        return self._target if isinstance(self._target, str) else self._target()
+
+    @cached_property
+    def _replicas(self) -> Remembered[ReplicaRecord]:
+        return Remembered(ReplicaRecord, self.rows(t.replicas))
+
+    @cached_property
+    def _own_pause(self) -> Select[Any]:
+        return select(t.targets.c.paused).where(*self.ours(t.targets))
 
     def scope(self, table: Table) -> dict[str, str]:
         """The key columns that make a row of `table` ours."""
@@ -57,19 +73,33 @@ class Store:
     def view(self) -> View:
         if not self.database.exists:
             return View(ReplicatorRecord(), {}, {}, frozenset())
+        ours = (None, self.target)
         with self.database.read() as connection:
-            replicator = fetch(connection, ReplicatorRecord, self.rows(t.replicators))
-            tables = self._tables.fetch(connection)
-            replicas = self._replicas.fetch(connection)
-            requested = frozenset(row.table_id for row in connection.execute(self.rows(t.requests)))
+            found = fetch(connection, ReplicatorRecord, self.rows(t.replicators))
+            paused = connection.scalar(self._own_pause)
+            tables = {table.table_id: table for table in self._tables.fetch(connection)}
+            replicas = {replica.table_id: replica for replica in self._replicas.fetch(connection)}
+            requests = connection.execute(self.rows(t.requests)).all()
             holds = fetch(connection, Hold, self.rows(t.holds).order_by(t.holds.c.sequence))
+        for id_, replica in replicas.items():
+            if id_ in tables and replica.last_request > tables[id_].last_request:
+                tables[id_] = replace(tables[id_], last_request=replica.last_request)
+        replicator = found[0] if found else ReplicatorRecord()
         return View(
-            replicator[0] if replicator else ReplicatorRecord(),
-            {table.table_id: table for table in tables},
-            {replica.table_id: replica for replica in replicas},
-            requested,
+            replace(replicator, paused=True) if paused else replicator,
+            tables,
+            replicas,
+            frozenset(row.table_id for row in requests if row.only_for in ours),
             tuple(holds),
         )
+
+    def targets(self) -> list[TargetRecord]:
+        """All that the replicator has ever had."""
+        if not self.database.exists:
+            return []
+        query = select(t.targets).where(t.targets.c.replicator == self.name)
+        with self.database.read() as connection:
+            return fetch(connection, TargetRecord, query.order_by(t.targets.c.target))
 
     def bookmark(self) -> Bookmark:
         if not self.database.exists:
@@ -281,14 +311,23 @@ class Store:
             return next(iter(fetch(connection, Holder, self.rows(t.leases))), None)
 
     def requests(self) -> dict[str, str]:
-        """The table of each request for a copy, by the request's id."""
+        """The table of each request for a copy in every target, by the request's id."""
+        query = self.rows(t.requests, only_for=None)
         with self.database.read() as connection:
-            return {row.id: row.table_id for row in connection.execute(self.rows(t.requests))}
+            return {row.id: row.table_id for row in connection.execute(query)}
 
-    def request_copies(self, table_ids: Iterable[str]) -> None:
+    def lone_requests(self) -> dict[str, tuple[str, str]]:
+        """The target and the table of each of the other requests."""
+        query = self.rows(t.requests).where(t.requests.c.only_for.is_not(None))
+        with self.database.read() as connection:
+            return {row.id: (row.only_for, row.table_id) for row in connection.execute(query)}
+
+    def request_copies(self, table_ids: Iterable[str], *, alone: bool = False) -> None:
+        """For every target, or for ours `alone`. That takes a source which can copy."""
+        common = {"kind": "resnapshot", "only_for": self.target if alone else None}
         with self.database.write() as connection:
             for table_id in table_ids:
-                request = {"id": uuid.uuid4().hex, "kind": "resnapshot", "table_id": table_id}
+                request = common | {"id": uuid.uuid4().hex, "table_id": table_id}
                 connection.execute(t.requests.insert().values(self.scope(t.requests) | request))
 
     def withdraw_copies(self, table_ids: Iterable[str]) -> None:
@@ -299,6 +338,11 @@ class Store:
                 connection.execute(t.requests.delete().where(*asked))
                 table = self.ours(t.source_tables, table_id=table_id)
                 connection.execute(t.source_tables.update().where(*table).values(last_request=0))
+                self.withdraw_lone_copies(connection, table_id)
+
+    def withdraw_lone_copies(self, connection: Connection, table_id: str) -> None:
+        replicas = (t.replicas.c.replicator == self.name, t.replicas.c.table_id == table_id)
+        connection.execute(t.replicas.update().where(*replicas).values(last_request=0))
 
     def approve(self, holds: Iterable[Hold]) -> None:
         with self.database.write() as connection:
@@ -312,6 +356,14 @@ class Store:
         with self.database.read() as connection:
             found = fetch(connection, VerdictRecord, self.rows(t.verdicts))
         return {verdict.table_id: verdict for verdict in found}
+
+    def is_paused(self) -> bool:
+        """Whether the replicator is as a whole."""
+        if not self.database.exists:
+            return False
+        query = select(t.replicators.c.paused).where(*self.ours(t.replicators))
+        with self.database.read() as connection:
+            return bool(connection.scalar(query))
 
     def set_paused(self, paused: bool) -> None:
         with self.database.write() as connection:

@@ -43,7 +43,19 @@ leases = _table(
     Column("pid", BigInteger),
     Column("label", Text),
 )
-requests = _table("requests", _key("id"), _required("kind"), _required("table_id"))
+# Wherever a table has the column `target`, it holds this key, which outlasts a change of name.
+targets = _table(
+    "targets",
+    _key("target"),
+    _required("name"),
+    _required("url"),
+    _required("paused", Boolean),
+    _count("epoch"),
+    Column("left_at", Double),
+)
+requests = _table(
+    "requests", _key("id"), _required("kind"), _required("table_id"), Column("only_for", Text)
+)
 source_tables = _table(
     "source_tables",
     _key("table_id"),
@@ -105,7 +117,7 @@ replicas = _table(
     Column("version", BigInteger),
     Column("doubt", Text),
     Column("error", JSON),
-    *map(_count, ("copies", "copied_rows", "failures", "rescued")),
+    *map(_count, ("copies", "copied_rows", "failures", "rescued", "last_request")),
 )
 steps = _table(
     "steps",
