@@ -50,6 +50,7 @@ _OWN_OBJECTS = f"""
 
 
 class PostgresCatalogue(Session):
+    undoes_ddl = True
     renames_columns = True
 
     def __init__(self, dialect: Dialect, connection: Connection) -> None:

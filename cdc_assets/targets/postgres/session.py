@@ -30,6 +30,7 @@ _RECORD = f"""
         excluded.source_offset, excluded.commit_time, excluded.lacks, excluded.writer)
     WHERE held.writer <> excluded.writer OR held.sequence_num <= excluded.sequence_num
 """
+_LACKING = f"UPDATE {OFFSETS} SET lacks = lacks || %s::text WHERE writer = %s AND %s <> ALL (lacks)"
 
 
 class PostgresSession(PostgresCatalogue):
@@ -109,6 +110,9 @@ class PostgresSession(PostgresCatalogue):
     def record(self, point: Point, lacks: Iterable[str], writer: str) -> None:
         place = (point.replicator, point.sequence, point.offset, point.time)
         self.run(_RECORD, [*place, sorted({*point.lacks, *lacks}), writer])
+
+    def record_lacking(self, table: str, writer: str) -> None:
+        self.run(_LACKING, [table, writer, table])
 
     def _analyze(self, name: Name, fields: Iterable[Field]) -> None:
         """Without statistics, a join of three rows may read the whole replica."""

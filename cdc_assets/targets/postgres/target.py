@@ -1,7 +1,7 @@
 """A PostgreSQL database as a target. A batch is one transaction, so every reader sees a cut."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from typing import ClassVar, TypeVar
@@ -13,6 +13,7 @@ from cdc_assets.targets.postgres.dialect import PostgresDialect
 from cdc_assets.targets.postgres.session import PostgresSession
 from cdc_assets.targets.sql.names import Name
 from cdc_assets.targets.sql.rows import Load
+from cdc_assets.targets.sql.session import Session
 from cdc_assets.targets.sql.standing import Standing
 from cdc_assets.targets.sql.target import SqlTarget
 from cdc_assets.targets.sql.writing import Writing
@@ -33,46 +34,62 @@ class PostgresTarget(SqlTarget):
         super().__init__(dialect)
         self._server = dialect.server
 
+    def land(self, session: Session, writing: Writing, load: Load, staged: Name | None) -> int:
+        """A step that is no part of a batch takes its table away from the offset."""
+        assert isinstance(session, PostgresSession)
+        with session.transaction():
+            is_due = _recorded(session, writing) is None
+            version = writing.land(session, load, staged)
+            if is_due and writing.step.kind != "reshape":
+                session.record_lacking(_source_name(writing), _incarnation(writing))
+        return version
+
     def write_all(
         self, writes: Sequence[tuple[Replica, Diff, Step]], point: Point
     ) -> list[int | Exception]:
         writings = [self.writing(*each) for each in writes]
-        outcomes: dict[int, int | Exception] = {}
         with self.session() as session:
-            for number, writing in enumerate(writings):
-                known = self._tried(session, partial(_recorded, session, writing))
-                if known is not None:
-                    outcomes[number] = known
-        due = {n: writing for n, writing in enumerate(writings) if n not in outcomes}
-        if due:
-            with self.scratch() as scratch:
-                with ThreadPoolExecutor(_SPOOLS_AT_ONCE) as pool:
-                    spools = {n: pool.submit(self.spooled, scratch, w) for n, w in due.items()}
-                with self.session() as session, ExitStack() as loads:
-                    assert isinstance(session, PostgresSession)
-                    session.require_ledger(writings[0].table.name)
+            known = [self._tried(session, partial(_recorded, session, each)) for each in writings]
+        due = [writing for writing, outcome in zip(writings, known, strict=True) if outcome is None]
+        refused = [
+            w for w, each in zip(writings, known, strict=True) if isinstance(each, Exception)
+        ]
+        outcomes = iter(self._write_due(due, refused, point) if due else ())
+        return [next(outcomes) if outcome is None else outcome for outcome in known]
 
-                    def stage(number: int) -> tuple[Load, Name | None]:
-                        load = spools[number].result()
-                        return load, loads.enter_context(session.staged(load))
+    def _write_due(
+        self, due: Sequence[Writing], refused: Sequence[Writing], point: Point
+    ) -> list[int | Exception]:
+        with self.scratch() as scratch:
+            with ThreadPoolExecutor(_SPOOLS_AT_ONCE) as pool:
+                spools = [pool.submit(self.spooled, scratch, writing) for writing in due]
+            with self.session() as session, ExitStack() as loads:
+                assert isinstance(session, PostgresSession)
+                session.require_ledger(due[0].table.name)
 
-                    # The slow part comes first, and holds no lock.
-                    staged = {n: self._tried(session, partial(stage, n)) for n in due}
-                    with session.transaction():
-                        for n, each in staged.items():
-                            outcomes[n] = (
-                                each
-                                if isinstance(each, Exception)
-                                else self._tried(session, partial(due[n].land, session, *each))
-                            )
-                        failed = {n for n, each in outcomes.items() if isinstance(each, Exception)}
-                        if due.keys() - failed:
-                            lacks = (".".join(writes[n][0].name) for n in failed)
-                            session.record(point, lacks, _incarnation(writings[0]))
-        return [outcomes[number] for number in range(len(writings))]
+                def stage(writing: Writing, spool: "Future[Load]") -> Callable[[], int]:
+                    staged = loads.enter_context(session.staged(spool.result()))
+                    return partial(writing.land, session, spool.result(), staged)
 
-    def _tried(self, session: PostgresSession, work: Callable[[], T]) -> T | Exception:
+                # The slow part comes first, and holds no lock.
+                pairs = zip(due, spools, strict=True)
+                lands = [self._tried(session, partial(stage, *pair)) for pair in pairs]
+                with session.transaction():
+                    outcomes = [
+                        land if isinstance(land, Exception) else self._tried(session, land)
+                        for land in lands
+                    ]
+                    failed = [
+                        w for w, o in zip(due, outcomes, strict=True) if not isinstance(o, int)
+                    ]
+                    if len(failed) < len(due):
+                        lacks = map(_source_name, (*refused, *failed))
+                        session.record(point, lacks, _incarnation(due[0]))
+        return outcomes
+
+    def _tried(self, session: Session, work: Callable[[], T]) -> T | Exception:
         """A table's own failure is given back. That of the connection is raised."""
+        assert isinstance(session, PostgresSession)
         try:
             with self._server.translated(session.connection):
                 return work()
@@ -83,9 +100,14 @@ class PostgresTarget(SqlTarget):
             return error
 
 
-def _recorded(session: PostgresSession, writing: Writing) -> int | None:
+def _recorded(session: Session, writing: Writing) -> int | None:
     return writing.recorded(Standing.of(session, writing.table.name))
 
 
+def _source_name(writing: Writing) -> str:
+    return ".".join(writing.replica.name)
+
+
 def _incarnation(writing: Writing) -> str:
+    """What the writers of all the replicator's tables in this target begin with."""
     return "/".join(writing.writer.split("/")[:3])

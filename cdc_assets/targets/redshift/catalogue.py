@@ -29,6 +29,7 @@ _FUNCTIONS = """
 
 
 class RedshiftCatalogue(WarehouseSession):
+    undoes_ddl = True
     renames_columns = True
 
     def __init__(self, dialect: Dialect, cluster: Cluster, connection: Connection) -> None:

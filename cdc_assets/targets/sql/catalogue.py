@@ -40,6 +40,8 @@ class Found:
 
 
 class Catalogue(ABC):
+    undoes_ddl: ClassVar[bool] = False
+    """Whether `atomically` does."""
     renames_columns: ClassVar[bool] = False
     """If not, the column is dropped and added. Every row is written again either way."""
 
@@ -138,6 +140,10 @@ class Catalogue(ABC):
 
     def drop(self, name: Name) -> None:
         self.run(f"DROP TABLE IF EXISTS {self.full(name)}")
+
+    def copy(self, old: Name, new: Name) -> None:
+        """Only columns and rows. If that is cut short, `describe` must not find `new`."""
+        self.run(f"CREATE TABLE {self.full(new)} AS SELECT * FROM {self.full(old)}")
 
     def rename(self, old: Name, new: Name) -> None:
         """Perhaps into another schema. If that is cut short, `new` must be whole or absent."""

@@ -1,12 +1,15 @@
 """Reads a replica back as cells, at one version."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from itertools import chain
 
 import pyarrow as pa
 
 from cdc_assets.model.errors import InDoubtError
+from cdc_assets.targets.sql import pasts
 from cdc_assets.targets.sql.ledger import Entry
+from cdc_assets.targets.sql.names import Name
 from cdc_assets.targets.sql.rows import Keys, hashes, to_cells
 from cdc_assets.targets.sql.session import Session
 from cdc_assets.targets.sql.standing import Standing, moved_on
@@ -29,8 +32,8 @@ class Export:
         session, table = self._session, self._table
         for _ in range(_TRIES):
             with session.snapshot(table.name) as is_one_moment:
-                entry = self._entry()
-                pieces = self._cells()
+                entry, name = self._source()
+                pieces = self._cells(replace(table, name=name))
                 try:
                     first = next(pieces, None)
                     # The query has begun, and sees no later step.
@@ -42,18 +45,20 @@ class Export:
                     pieces.close()
         raise moved_on(table.name)
 
-    def _entry(self) -> Entry:
-        table = self._table
-        standing = Standing.of(self._session, table.name)
-        if standing.replica is None or standing.found is None:
+    def _source(self) -> tuple[Entry, Name]:
+        session, table = self._session, self._table
+        standing = Standing.of(session, table.name)
+        if (entry := standing.replica) is None:
             raise gone(table.name)
-        if standing.found.types != table.types or standing.replica.layout != table.layout:
+        kept = pasts.kept(session, entry)
+        found = session.describe(kept) if kept else standing.found
+        if found is None or found.types != table.types or entry.layout != table.layout:
             raise altered(table.name)
-        self.is_mendable = not standing.found.touched
-        return standing.replica
+        self.is_mendable = not (kept or found.touched)
+        return entry, kept or table.name
 
-    def _cells(self) -> Generator[pa.Table, None, None]:
-        table, schema = self._table, arrow_schema_of(self._table.fields)
+    def _cells(self, table: Table) -> Generator[pa.Table, None, None]:
+        schema = arrow_schema_of(table.fields)
         scanned = self._session.scan(table, self._among)
         try:
             for piece in gathered(p.rename_columns(schema.names).cast(schema) for p in scanned):

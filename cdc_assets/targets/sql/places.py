@@ -4,6 +4,7 @@ Where DDL commits by itself, an entry comes before its table and goes after it. 
 leave an entry with no table, which means nothing, and never a replica with no entry.
 """
 
+from cdc_assets.targets.sql import pasts
 from cdc_assets.targets.sql.ledger import Entry
 from cdc_assets.targets.sql.names import Name
 from cdc_assets.targets.sql.session import Session
@@ -44,7 +45,8 @@ def move(session: Session, old: Name, new: Name) -> None:
 
 def drop(session: Session, name: Name) -> None:
     with session.atomically(name):
-        if Standing.of(session, name).replica:
+        if entry := Standing.of(session, name).replica:
+            pasts.discard(session, entry)
             session.drop(name)
         _leave(session, name)
 

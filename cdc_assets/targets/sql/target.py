@@ -100,7 +100,10 @@ class SqlTarget:
         with self.scratch() as scratch:
             load = self.spooled(scratch, writing)
             with self.session() as session, session.staged(load) as staged:
-                return writing.land(session, load, staged)
+                return self.land(session, writing, load, staged)
+
+    def land(self, session: Session, writing: Writing, load: Load, staged: Name | None) -> int:
+        return writing.land(session, load, staged)
 
     def export(
         self, spark: "SparkSession", replica: Replica, among: "DataFrame | None" = None
@@ -161,7 +164,7 @@ class SqlTarget:
         return Table(self.dialect, name_at(replica.location), replica.schema, replica.strict)
 
     def writing(self, replica: Replica, diff: Diff, step: Step) -> Writing:
-        return Writing(self.table_of(replica), replica.writer, diff, step)
+        return Writing(self.table_of(replica), replica, diff, step)
 
     def spooled(self, scratch: Staging, writing: Writing) -> Load:
         rows, table = writing.diff.rows, writing.table

@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass
 
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.target import Diff, Step
+from cdc_assets.model.target import Diff, Replica, Step
+from cdc_assets.targets.sql import pasts
 from cdc_assets.targets.sql.catalogue import Found
 from cdc_assets.targets.sql.ledger import Entry
 from cdc_assets.targets.sql.names import Name
@@ -18,9 +19,13 @@ from cdc_assets.targets.sql.table import Table
 @dataclass(frozen=True)
 class Writing:
     table: Table
-    writer: str
+    replica: Replica
     diff: Diff
     step: Step
+
+    @property
+    def writer(self) -> str:
+        return self.replica.writer
 
     def recorded(self, standing: Standing) -> int | None:
         """The version, if the table has this step or a later one. Raises if it cannot take it."""
@@ -59,6 +64,8 @@ class Writing:
             counted = frozenset(table.names.keys() - set(old))
             change = Change(load, self.diff.method, staged, before, planned, counted, is_copy)
             if session.apply(change):
+                if before.dirty and table.schema.ending and change.method == "overwrite":
+                    pasts.discard(session, before)
                 return step.number
         if (version := self.recorded(Standing.of(session, table.name))) is None:
             raise moved_on(table.name)
@@ -77,6 +84,8 @@ class Writing:
             ids = json.loads(entry.column_ids) if entry.writer == self.writer else {}
             names = {old: table.names.get(id_, old) for old, id_ in ids.items()}
             renamed = {old: new for old, new in names.items() if old != new and old in found.types}
+            if table.schema.ending:
+                pasts.keep(session, entry)
             entry = swap(session, entry, entry.then(dirty=True))
             session.alter(table, found, renamed, entry.layout != table.layout)
         elif self._only_adds(entry, found):

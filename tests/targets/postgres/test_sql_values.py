@@ -1,7 +1,6 @@
 """What a SQL target cannot hold is rescued, and every cell comes back as it was written."""
 
 import itertools
-from decimal import Decimal
 from hashlib import sha256
 
 import pyarrow as pa
@@ -10,40 +9,7 @@ import pytest
 from cdc_assets.model.errors import InDoubtError
 from cdc_assets.targets.sql.hashing import row_hashes
 from cdc_assets.targets.sql.texts import with_nul, without_nul
-from tests.support.targets.sql_replica import SqlReplica, schema_of
-
-on_both = pytest.mark.parametrize(
-    "target_name", ["postgres", pytest.param("redshift", marks=pytest.mark.slow)], indirect=True
-)
-
-DAY = 86_400_000_000
-FLOATS = [0.5, 0.0, -0.0, float("nan"), float("inf"), -float("inf")]
-MOMENTS = [1, -1, -719_162 * DAY, -719_162 * DAY - 1, -2_440_588 * DAY - 1, -(2**63) + 1, 2**63 - 1]
-VALUES = {
-    "boolean": [True, False],
-    "smallint": [1, -(2**15)],
-    "int": [1, -(2**31)],
-    "bigint": [1, -(2**63), 2**63 - 1],
-    "float": [*FLOATS, 1e-45, 7.038531e-26],
-    "double": [*FLOATS, 5e-324, 0.1],
-    "decimal(38,30)": [Decimal(0), Decimal("1e-30"), Decimal("-" + "9" * 8 + "." + "9" * 30)],
-    "string": ["a", "", "a ", "\0", "\\0", "\\\0", "\\N", "\ufeff\"'\n", "🦆\\" * 30_000 + "\0"],
-    "binary": [b"a", b"", b"\0\xff" * 40_000],
-    "date": [1, -719_162, -719_163, 2_932_897, -2_440_588, -2_440_589, -(2**31), 2**31 - 1],
-    "timestamp": MOMENTS,
-    "timestamp_ntz": MOMENTS,
-}
-
-
-def every_value():
-    """Each row has one value, so that no two differ in anything else."""
-    types, rows = {}, [{}]
-    for kind, values in VALUES.items():
-        arrays = [[], [None], [values[0], None, values[0]], *([value] for value in values)]
-        for each, cases in ((kind, values), (f"array<{kind}>", arrays)):
-            types[f"column {len(types)}"] = each
-            rows += [{f"c{len(types)}": case} for case in cases]
-    return schema_of(key=(), **types), rows
+from tests.support.targets.sql_replica import SqlReplica, every_value, on_both, schema_of
 
 
 @on_both
