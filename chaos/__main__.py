@@ -9,9 +9,11 @@ import sys
 from typing import get_args
 
 from chaos.database import Kind
-from chaos.plan import FAULTS
+from chaos.plan import FAULTS, TARGET_FAULTS
 from chaos.plants import PLANTS
+from chaos.product import Setup
 from chaos.report import Report, as_text
+from chaos.targets import TargetKind
 from chaos.trial import Trial
 
 _DEFAULT_FAULTS = 80
@@ -23,11 +25,13 @@ def trials(arguments: list[str]) -> tuple[list[Trial], bool]:
     add = parser.add_argument
     add("--seed", type=int, required=True, help="chooses the transactions, DDL and faults")
     add("--source", choices=get_args(Kind), help="default: postgres, then mysql")
+    add("--target", choices=get_args(TargetKind), default="delta", help="default: delta")
     add("--faults", type=int, help=f"hits on each source (default: {_DEFAULT_FAULTS})")
     add("--minutes", type=float, help="strike no more after this long on each source")
     add("--plant", choices=PLANTS, help="patch this bug in; the run should then fail")
     add("--only", choices=FAULTS, nargs="+", default=[], metavar="FAULT", help="as in the summary")
     add("--always-spark", action="store_true", help="leave the simple work to Spark too")
+    add("--remote", metavar="URL", help="use this Spark Connect server, and strike no JVM")
     add("--json", action="store_true", help="print the summary as JSON")
     given = parser.parse_args(arguments)
     if sys.platform != "linux":
@@ -38,11 +42,15 @@ def trials(arguments: list[str]) -> tuple[list[Trial], bool]:
         parser.error("only PostgreSQL takes acknowledgements")
     faults = given.faults or (math.inf if given.minutes else _DEFAULT_FAULTS)
     only = [FAULTS[name] for name in given.only]
+    if given.target == "delta" and set(only) & set(TARGET_FAULTS):
+        parser.error("that fault needs --target postgres or kafka")
+    if given.remote and any(fault.kind == "jvm" for fault in only):
+        parser.error("with --remote there is no JVM to strike")
+    setup = Setup(given.plant, given.always_spark, given.remote)
     sources: list[Kind] = [given.source] if given.source else ["postgres", "mysql"]
     minutes = given.minutes or math.inf
     return [
-        Trial(source, given.seed, faults, minutes, given.plant, only, given.always_spark)
-        for source in sources
+        Trial(source, given.seed, faults, minutes, only, given.target, setup) for source in sources
     ], given.json
 
 

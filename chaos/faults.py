@@ -5,8 +5,9 @@ import signal
 import time
 
 from chaos import bank, processes
-from chaos.plan import CAPTURE_POINTS, COPY_POINTS, POINTS, WRITE_POINTS, Fault
+from chaos.plan import CAPTURE_POINTS, COPY_POINTS, MID_WRITE, POINTS, WRITE_POINTS, Fault
 from chaos.product import Sync
+from chaos.proxy import Proxy
 from chaos.rig import Failure, Rig
 from chaos.server import kill_server
 
@@ -15,8 +16,10 @@ _AIM_SECONDS = 10.0
 
 # At these points the held thread is itself in the middle of work with that victim.
 _OWN_POINTS = {
-    "python": POINTS,
-    "freeze": POINTS,
+    "python": (*POINTS, MID_WRITE),
+    "freeze": (*POINTS, MID_WRITE),
+    "target-connection": (MID_WRITE,),
+    "target-server": (MID_WRITE,),
     "jvm": WRITE_POINTS + COPY_POINTS,
     "database": CAPTURE_POINTS + COPY_POINTS,
     "connection": CAPTURE_POINTS + COPY_POINTS,
@@ -37,7 +40,13 @@ class Striker:
         if fault == Fault("rival"):
             return self._rival(writer)
         if fault == Fault("connection"):
-            return self._cut_a_row()
+            evidence = self._cut(rig.proxy, "cut_next_row", "the middle of a row")
+            self._struck_at = time.time()
+            return evidence
+        if fault == Fault("target-answer"):
+            return self._cut(rig.target.proxy, "cut_next_commit", "the answer to a commit")
+        if fault == Fault("target-connection"):
+            return self._cut(rig.target.proxy, "cut_next_row", "the middle of a row")
         if not self._aim(fault, writer):
             writer.hold_at(None)
             return None
@@ -53,10 +62,14 @@ class Striker:
                 kill_server(rig.server)
             case "connection":
                 rig.proxy.cut_all()
+            case "target-connection" if rig.target.proxy:
+                rig.target.proxy.cut_all()
+            case "target-server" if rig.target.crash:
+                rig.target.crash()
             case "freeze":
                 evidence = self._freeze(fault, writer)
         self._struck_at = time.time()
-        if fault.kind in ("python", "jvm"):
+        if fault.kind in ("python", "jvm", "target-connection", "target-server"):
             rig.copies.struck.update(rig.state.open_steps(self._spark_lost_at))
             self._spark_lost_at = self._struck_at
         writer.hold_at(None)
@@ -88,17 +101,20 @@ class Striker:
             found += [f"step {number} of {table}" for table, number in steps]
         # In this order, so that a commit between the two readings hides the batch.
         passed_at, staged_at = rig.proxy.row_passed_at, rig.state.staged_at()
-        if fault.kind != "jvm" and passed_at > max(staged_at, self._struck_at):
+        meets_capture = fault.kind != "jvm" and not fault.kind.startswith("target-")
+        if meets_capture and passed_at > max(staged_at, self._struck_at):
             found.append("rows read and not yet stored")
         return ", ".join(found) or None
 
-    def _cut_a_row(self) -> str | None:
-        proxy = self.rig.proxy
+    def _cut(self, proxy: Proxy | None, switch: str, evidence: str) -> str | None:
+        rig = self.rig
         time.sleep(self.rng.uniform(0, 1))
-        proxy.cut_next_row = True
-        cut = self.rig.happens(lambda: not proxy.cut_next_row, _POINT_SECONDS)
-        proxy.cut_next_row, self._struck_at = False, time.time()
-        return "the middle of a row" if cut else None
+        setattr(proxy, switch, True)
+        cut = rig.happens(lambda: not getattr(proxy, switch), _POINT_SECONDS)
+        setattr(proxy, switch, False)
+        if proxy is not rig.proxy:
+            rig.copies.struck.update(rig.state.open_steps(self._spark_lost_at))
+        return evidence if cut else None
 
     def _freeze(self, fault: Fault, writer: Sync) -> str | None:
         rig, state = self.rig, self.rig.state
@@ -112,8 +128,10 @@ class Striker:
 
         # A frozen writer keeps its locks. So its successor gets past a replica only if no write is
         # under way, and past the state store only if no transaction is.
-        to_overtake = fault.point == "before_write" and rig.happens(
-            lambda: writer.held() >= len(steps()), _POINT_SECONDS
+        # A server takes a frozen client's locks away.
+        to_overtake = fault.point in ("before_write", MID_WRITE) and (
+            rig.target.proxy is not None
+            or rig.happens(lambda: writer.held() >= len(steps()), _POINT_SECONDS)
         )
         frozen = writer.family() if self.rng.random() < 0.5 else [writer.pid]
         processes.send(signal.SIGSTOP, frozen)

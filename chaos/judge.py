@@ -1,7 +1,8 @@
 """Judges cuts by the source's ledger, and replicas by its rows. It imports none of the product."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from deltalake import DeltaTable, QueryBuilder
@@ -13,9 +14,19 @@ from chaos.state import Cut, State
 _OWN_COLUMNS = {"_sequence_num", "_rescued"}
 
 Records = list[dict[str, Any]]
+Ledger = dict[tuple[int, str, str], set[int]]
+
+
+class Sighting(NamedTuple):
+    """Tables that are said to stand at one commit."""
+
+    title: str
+    tables: dict[str, Records]
 
 
 class Judge:
+    """Of Delta tables. The judge of another target reads in its own way."""
+
     def __init__(self, database: Database, state: State) -> None:
         self.database = database
         self.state = state
@@ -29,35 +40,47 @@ class Judge:
 
     def check_cuts(self) -> list[str]:
         """What is wrong with the cuts since the last call."""
-        cuts, locations = self.state.cuts(self._last), self.state.replicas("location")
-        ledger, findings = self._ledger(), []
-        for cut in cuts:
-            tables = {name: _read(locations[name], at) for name, at in cut.versions.items()}
-            findings += [f"{_title(cut)}: {wrong}" for wrong in self._check(tables, ledger)]
-            self._last = cut.number
+        # In this order, so that the ledger has every commit that was seen.
+        sightings, ledger, findings = list(self.sightings()), self.ledger(), []
+        for title, tables in sightings:
+            findings += [f"{title}: {wrong}" for wrong in self._check(tables, ledger)]
             if tables:
                 self.checked += 1
                 self.lacking += tables.keys() != bank.COLUMNS.keys()
         return findings
 
+    def sightings(self) -> Iterator[Sighting]:
+        cuts, locations = self.state.cuts(self._last), self.state.replicas("location")
+        for cut in cuts:
+            tables = {name: _read(locations[name], at) for name, at in cut.versions.items()}
+            self._last = cut.number
+            yield Sighting(_title(cut), tables)
+
+    def rows(self, table: str) -> Records:
+        return _read(self.state.replicas("location")[table], None)
+
+    def compared(self, table: str, columns: list[str]) -> list[str]:
+        """Those of the source's columns that the replica must end with."""
+        return columns
+
     def compare(self) -> list[str]:
         """How the replicas differ from a source that is at rest, in any column."""
-        locations, findings = self.state.replicas("location"), []
+        findings = []
         with self.database.session() as sql:
             for table in bank.COLUMNS:
-                columns, replica = sql.columns(table), _read(locations[table], None)
+                columns, replica = self.compared(table, sql.columns(table)), self.rows(table)
                 found = set(replica[0]) - _OWN_COLUMNS if replica else set(columns)
                 if found != set(columns):
                     findings.append(f"{table} ends with columns {sorted(found)}, not {columns}.")
                     continue
-                wanted = Counter(sql(f"SELECT * FROM {table}"))
+                wanted = Counter(sql(f"SELECT {', '.join(columns)} FROM {table}"))
                 held = Counter(tuple(row[name] for name in columns) for row in replica)
                 if wanted != held:
                     missing, extra = _some(wanted - held), _some(held - wanted)
                     findings.append(f"{table} ends unequal. Missing: {missing}. Extra: {extra}.")
         return findings
 
-    def _ledger(self) -> dict[tuple[int, str, str], set[int]]:
+    def ledger(self) -> Ledger:
         """The commits after which a branch's rows in a table had a digest."""
         ledger = defaultdict(set)
         with self.database.session() as sql:
@@ -67,9 +90,7 @@ class Judge:
                 ledger[branch, table, digest].add(number)
         return ledger
 
-    def _check(
-        self, tables: dict[str, Records], ledger: dict[tuple[int, str, str], set[int]]
-    ) -> list[str]:
+    def _check(self, tables: dict[str, Records], ledger: Ledger) -> list[str]:
         wrong = []
         if {"accounts", "vaults"} <= tables.keys():
             total = sum(row["balance"] or 0 for row in tables["accounts"] + tables["vaults"])
@@ -80,7 +101,7 @@ class Judge:
                 wrong.append(f"{table} has a row of no branch.")
         for branch in bank.BRANCHES if tables else ():
             commits = {
-                table: ledger[branch, table, _digest(table, rows, branch)]
+                table: ledger[branch, table, branch_digest(table, rows, branch)]
                 for table, rows in tables.items()
             }
             shared = set.intersection(*commits.values())
@@ -102,7 +123,7 @@ def _read(location: str, version: int | None) -> Records:
     return records
 
 
-def _digest(table: str, rows: Records, branch: int) -> str:
+def branch_digest(table: str, rows: Records, branch: int) -> str:
     columns = bank.COLUMNS[table]
     return bank.digest(tuple(r[name] for name in columns) for r in rows if r["branch"] == branch)
 

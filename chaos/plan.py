@@ -6,7 +6,9 @@ from typing import NamedTuple, get_args
 
 from cdc_assets.model.crash_points import CrashPoint
 
-POINTS: tuple[str, ...] = get_args(CrashPoint)
+MID_WRITE = "mid_write"
+"""Only a target with a server passes it."""
+POINTS: tuple[str, ...] = tuple(point for point in get_args(CrashPoint) if point != MID_WRITE)
 CAPTURE_POINTS = ("after_read", "before_acknowledge")
 COPY_POINTS = ("after_chunk", "before_publish")
 WRITE_POINTS = ("before_write", "after_write")
@@ -26,11 +28,17 @@ def _at(kind: str, points: Sequence[str | None]) -> list[Fault]:
     return [Fault(kind, point) for point in points]
 
 
+TARGET_FAULTS = [
+    *_at("target-connection", (None, MID_WRITE)),
+    Fault("target-answer"),
+    *(Fault(kind, MID_WRITE) for kind in ("target-server", "python", "freeze")),
+]
+"""Those that need a target with a server."""
 FAULTS = {
     str(fault): fault
     for kind in ("python", "jvm", "database", "connection", "freeze")
-    for fault in _at(kind, (None, *POINTS))
-} | {"rival": Fault("rival")}
+    for fault in (*_at(kind, (None, *POINTS)), Fault("rival"), *TARGET_FAULTS)
+}
 
 
 def rounds(rng: random.Random, only: Sequence[Fault] = ()) -> Iterator[list[Fault]]:
@@ -61,6 +69,14 @@ def rounds(rng: random.Random, only: Sequence[Fault] = ()) -> Iterator[list[Faul
                 faults += [next(restarts) for _ in range(rng.choice((1, 2)))]
             faults += [next(outages) for _ in range(rng.choice((3, 4)))]
             yield [*faults, Fault("rival")] if number % 4 == 1 else faults
+
+
+def with_target_faults(rng: random.Random, plan: Iterator[list[Fault]]) -> Iterator[list[Fault]]:
+    """Between the rounds of the plan. Each two hold every such fault."""
+    deck = _deck(rng, TARGET_FAULTS)
+    for faults in plan:
+        yield faults
+        yield [next(deck) for _ in TARGET_FAULTS[::2]]
 
 
 def _deck(rng: random.Random, faults: Sequence[Fault]) -> Iterator[Fault]:

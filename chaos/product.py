@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -14,6 +15,15 @@ from chaos import bank, processes
 from chaos.database import NAME
 
 _ROOT = Path(__file__).resolve().parent.parent
+STATE_FILE = Path(".cdc", "state.db")
+
+
+@dataclass(frozen=True)
+class Setup:
+    plant: str | None = None
+    always_spark: bool = False
+    remote: str | None = None
+    """A Spark Connect server. It is not ours, and so is never struck."""
 
 
 class Sync:
@@ -68,18 +78,17 @@ class Sync:
 
 class Product:
     def __init__(
-        self, folder: Path, source_url: str, plant: str | None, always_spark: bool
+        self, folder: Path, source_url: str, target: dict[str, object], setup: Setup
     ) -> None:
         self.folder = folder
-        self.plant = plant
+        self.plant = setup.plant
         self.config = folder / "cdc.yaml"
-        self.state_file = folder / ".cdc" / "state.db"
         self.followers: list[Sync] = []
         """Those that should be running."""
         self._started = 0
         self._unended: list[Sync] = []
         (folder / "tmp").mkdir()
-        self.config.write_text(yaml.safe_dump(_settings(source_url, folder / "tmp", always_spark)))
+        self.config.write_text(yaml.safe_dump(_settings(source_url, target, folder / "tmp", setup)))
 
     def start(self, *, follow: bool = True) -> Sync:
         self._started += 1
@@ -113,7 +122,9 @@ class Product:
             sync.end()
 
 
-def _settings(source_url: str, scratch: Path, always_spark: bool) -> dict[str, object]:
+def _settings(
+    source_url: str, target: dict[str, object], scratch: Path, setup: Setup
+) -> dict[str, object]:
     # No JVM lives long enough here to earn back the optimising compiler's work. Going without
     # it shrinks the default code cache to less than Spark fills.
     java = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
@@ -122,15 +133,10 @@ def _settings(source_url: str, scratch: Path, always_spark: bool) -> dict[str, o
     replicator = {
         # In the clear, so that the proxy can see rows.
         "source": {"url": source_url, "tls": {"mode": "disable"}},
-        "target": {"url": "lake"},
+        "target": target,
         "tables": {"include": [f"*.{table}" for table in bank.COLUMNS]},
         "copy": {"chunk_rows": bank.ACCOUNTS},
     }
-    return {
-        "spark": {
-            "master": "local[2]",
-            "always": always_spark,
-            "config": {"spark.driver.extraJavaOptions": java},
-        },
-        "replicators": {NAME: replicator},
-    }
+    local = {"master": "local[2]", "config": {"spark.driver.extraJavaOptions": java}}
+    spark = {"remote": setup.remote} if setup.remote else local
+    return {"spark": {**spark, "always": setup.always_spark}, "replicators": {NAME: replicator}}

@@ -1,8 +1,9 @@
-"""A TCP proxy on loopback, between the replicator and its source, that can cut connections."""
+"""A TCP proxy on loopback, between the replicator and a server, that can cut connections."""
 
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from chaos.bank import MEMO
@@ -12,13 +13,15 @@ _ROW = MEMO.encode()
 
 
 class Proxy:
-    def __init__(self, server_port: int) -> None:
-        self._server_port = server_port
+    def __init__(self, server_port: int, is_commit: Callable[[bytes], bool] | None = None) -> None:
+        self._server_port, self._is_commit = server_port, is_commit
         self._listener = socket.create_server((HOST, 0))
         self.port: int = self._listener.getsockname()[1]
         self.row_passed_at = 0.0
         self.cut_next_row = False
         """Set it to cut a connection inside the next row that passes. That unsets it."""
+        self.cut_next_commit = False
+        """Likewise, once a request to commit has passed and before its answer can."""
         self._clients: set[socket.socket] = set()
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -46,19 +49,25 @@ class Proxy:
         ):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            requests = threading.Thread(target=self._pump, args=[client, server], daemon=True)
+            requests = threading.Thread(target=self._pump, args=[client, server, True], daemon=True)
             requests.start()
-            self._pump(server, client)
+            self._pump(server, client, False)
             requests.join()
         self._clients.discard(client)
 
-    def _pump(self, sender: socket.socket, receiver: socket.socket) -> None:
+    def _pump(self, sender: socket.socket, receiver: socket.socket, asks: bool) -> None:
         with suppress(OSError):
             while data := sender.recv(2**16):
                 row = data.find(_ROW)
                 if row >= 0 and self.cut_next_row:
                     receiver.sendall(data[: row + len(_ROW) // 2])
                     self.cut_next_row = False
+                    break
+                if asks and self.cut_next_commit and self._is_commit and self._is_commit(data):
+                    # First, or a quick answer could get through.
+                    sender.shutdown(socket.SHUT_WR)
+                    receiver.sendall(data)
+                    self.cut_next_commit = False
                     break
                 receiver.sendall(data)
                 if row >= 0:

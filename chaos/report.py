@@ -9,6 +9,7 @@ from typing import Literal
 @dataclass
 class Report:
     source: str
+    target: str
     seed: int
     plant: str | None
     outcome: Literal["passed", "failed", "interrupted"] = "interrupted"
@@ -30,7 +31,8 @@ class Report:
     def lines(self) -> list[str]:
         planted = f", with {self.plant} planted" if self.plant else ""
         return [
-            f"{self.source}, seed {self.seed}{planted}: {self.outcome} after {self.seconds} s",
+            f"{self.source} to {self.target}, seed {self.seed}{planted}:"
+            f" {self.outcome} after {self.seconds} s",
             f"  {'fault':32}{'hit':>5}{'missed':>8}",
             *(
                 f"  {fault:32}{self.hits[fault]:5}{self.misses[fault]:8}"

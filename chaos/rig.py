@@ -10,11 +10,11 @@ from pathlib import Path
 from chaos.bank import open_bank
 from chaos.copies import Copies
 from chaos.database import Database, Kind
-from chaos.judge import Judge
-from chaos.product import Product, Sync
+from chaos.product import STATE_FILE, Product, Setup, Sync
 from chaos.proxy import Proxy
 from chaos.server import new_server
 from chaos.state import State
+from chaos.targets import TargetKind, open_target
 from chaos.workload import Workload
 
 PATIENCE_SECONDS = 300.0
@@ -29,10 +29,10 @@ class Rig:
         self,
         stack: ExitStack,
         kind: Kind,
+        target: TargetKind,
         seed: int,
         folder: Path,
-        plant: str | None,
-        always_spark: bool,
+        setup: Setup,
     ) -> None:
         """`stack` ends all that is started here."""
         self.server = stack.enter_context(new_server(kind))
@@ -44,10 +44,11 @@ class Rig:
         self.workload = Workload(database, seed)
         self.workload.start()
         stack.callback(self.workload.stop)
-        self.product = Product(folder, database.url(self.proxy.port), plant, always_spark)
+        self.state = State(folder / STATE_FILE)
+        self.target = open_target(stack, target, folder, database, self.state)
+        self.judge = self.target.judge
+        self.product = Product(folder, database.url(self.proxy.port), self.target.config, setup)
         stack.callback(self.product.close)
-        self.state = State(self.product.state_file)
-        self.judge = Judge(database, self.state)
         self.copies = Copies(self.state, self.workload.alterations)
         self.product.start()
 

@@ -6,17 +6,19 @@ import shutil
 import tempfile
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from chaos import bank
 from chaos.database import Kind
 from chaos.faults import Striker
-from chaos.plan import Fault, rounds
+from chaos.plan import Fault, rounds, with_target_faults
+from chaos.product import Setup
 from chaos.report import Report
 from chaos.rig import Failure, Rig
+from chaos.targets import TargetKind
 
 _logger = logging.getLogger("chaos")
 
@@ -28,17 +30,18 @@ class Trial:
     faults: float = float("inf")
     """No more are struck once this many have hit, or once `minutes` have passed."""
     minutes: float = float("inf")
-    plant: str | None = None
     only: Sequence[Fault] = ()
-    always_spark: bool = False
+    target: TargetKind = "delta"
+    setup: Setup = field(default_factory=Setup)
 
     def run(self) -> Report:
-        report, began = Report(self.source, self.seed, self.plant), time.monotonic()
+        report = Report(self.source, self.target, self.seed, self.setup.plant)
+        began = time.monotonic()
         folder = Path(tempfile.mkdtemp(prefix=f"cdc-chaos-{self.source}-{self.seed}-"))
-        _logger.info("%s, seed %d, in %s", self.source, self.seed, folder)
+        _logger.info("%s to %s, seed %d, in %s", self.source, self.target, self.seed, folder)
         try:
             with ExitStack() as stack:
-                rig = Rig(stack, self.source, self.seed, folder, self.plant, self.always_spark)
+                rig = Rig(stack, self.source, self.target, self.seed, folder, self.setup)
                 stack.callback(_count, rig, report)
                 self._strike(rig, report, began + 60 * self.minutes)
                 _finish(rig)
@@ -63,7 +66,7 @@ class Trial:
         # Apart from the plan's, so that timing cannot change which faults a seed gives.
         rng = random.Random(f"{self.seed} moments")
         striker = Striker(rig, rng)
-        for faults in rounds(random.Random(f"{self.seed} plan"), self.only):
+        for faults in self._plan():
             for _ in range(rng.choice((1, 1, 2))):
                 rig.workload.alter_after(rng.uniform(0, 15))
             for fault in faults:
@@ -78,6 +81,14 @@ class Trial:
             _logger.info("Survived %d faults; %d cuts hold.", report.survived, rig.judge.checked)
             if is_over():
                 return
+
+    def _plan(self) -> Iterator[list[Fault]]:
+        plan = rounds(random.Random(f"{self.seed} plan"), self.only)
+        if self.target != "delta" and not self.only:
+            plan = with_target_faults(random.Random(f"{self.seed} target"), plan)
+        return (
+            [f for f in faults if not (f.kind == "jvm" and self.setup.remote)] for faults in plan
+        )
 
 
 def _recover(rig: Rig) -> None:

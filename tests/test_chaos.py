@@ -5,7 +5,7 @@ import random
 import subprocess
 import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 from pathlib import Path
 from shutil import rmtree
@@ -19,8 +19,10 @@ from cdc_assets.state.database import Database as StateDatabase
 from chaos import bank, processes
 from chaos.copies import Copies
 from chaos.database import Database
-from chaos.judge import Judge
-from chaos.plan import POINTS, rounds
+from chaos.judge import Judge, branch_digest
+from chaos.plan import POINTS, TARGET_FAULTS, rounds
+from chaos.postgres_reader import PostgresReader
+from chaos.replay import Replay
 from chaos.state import State
 from chaos.teller import Teller
 from chaos.workload import Alteration
@@ -47,6 +49,7 @@ def assert_survived(trial, faults):
     assert trial["cuts_checked"] > trial["cuts_lacking_a_table"]
 
 
+@pytest.mark.slow
 def test_a_short_run():
     trial = chaos("--seed", 1, "--source", "postgres", "--faults", 4)
     assert_survived(trial, 4)
@@ -59,6 +62,15 @@ def test_a_run_with_every_kind_of_fault_and_every_crash_point(source):
     trial = chaos("--seed", 2, "--source", source, "--faults", 100)
     assert_survived(trial, 100)
     assert {f"python@{point}" for point in POINTS} | {"freeze@before_write"} <= set(trial["hits"])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize("target", ["postgres", "kafka"])
+def test_a_run_on_a_target_with_a_server(target):
+    trial = chaos("--seed", 3, "--source", "postgres", "--target", target, "--faults", 30)
+    assert_survived(trial, 30)
+    assert set(map(str, TARGET_FAULTS)) <= set(trial["hits"])
 
 
 @pytest.mark.slow
@@ -86,7 +98,8 @@ def test_twelve_rounds_hold_every_kind_and_every_crash_point(seed):
 
 
 def test_the_judge_imports_nothing_of_the_product():
-    code = "import sys, chaos.judge, chaos.copies; sys.exit('cdc_assets' in sys.modules)"
+    modules = "chaos.judge, chaos.copies, chaos.postgres_reader, chaos.kafka_reader"
+    code = f"import sys, {modules}; sys.exit('cdc_assets' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
@@ -177,6 +190,55 @@ def test_the_judge_fails_a_doctored_replica(forger, table, change):
     forger.doctor(table, change)
     assert f"as it is in {table}" in forger.cut(**dict.fromkeys(bank.COLUMNS, 2) | {table: 3})
     assert [finding.split()[0] for finding in forger.judge.compare()] == [table]
+
+
+def test_the_reader_of_a_database_sees_a_torn_cut_unless_it_is_declared(forger):
+    """The source stands in for a target that is right."""
+    database = forger.database
+    reader = PostgresReader(database, forger.state, database)
+    with database.session() as sql:
+        sql("CREATE SCHEMA _cdc_assets")
+        sql("CREATE TABLE _cdc_assets.offsets AS SELECT 1 AS sequence_num, '{}'::text[] AS lacks")
+        assert (reader.check_cuts(), reader.checked, reader.compare()) == ([], 1, [])
+
+        sql("DELETE FROM entries")
+        for row in read_replica(forger.folder / "entries", 1).to_pylist():
+            bank.insert(sql, "entries", *row.values())
+        assert "at different commits" in " ".join(reader.check_cuts())
+
+        sql("UPDATE _cdc_assets.offsets SET lacks = '{public.entries}'")
+        assert (reader.check_cuts(), reader.lacking) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("sent", "words"),
+    [
+        ("r0 u1 u2 u3", ""),
+        ("r0 u1 r1 u2", ""),
+        ("r0 u2 u3", "takes branch 1 from {0} to {2}"),
+        ("r0 u1 r2 u3", "takes branch 1 from {1} to {2}"),
+        ("r0 u1 u2 u1 u2", "takes branch 1 from {2} to {1}"),
+        ("r0 u1 u1 u2", "change 2 of a transaction"),
+        ("r0 c1", "already"),
+    ],
+)
+def test_the_consumer_notices_a_change_that_is_lost_or_comes_again(sent, words):
+    """Each word is an operation on one account, and the commit that it is from."""
+    ledger = defaultdict(set, {(2, "accounts", bank.digest([])): {0}})
+    rows = [{"id": 1, "branch": 1, "balance": commit} for commit in range(4)]
+    for commit, row in enumerate(rows):
+        ledger[1, "accounts", branch_digest("accounts", [row], 1)].add(commit)
+    changes = [
+        {
+            "op": op,
+            "before": None,
+            "after": rows[int(commit)],
+            "transaction": None if op == "r" else {"id": commit, "data_collection_order": 1},
+        }
+        for op, commit in sent.split()
+    ]
+    findings = Replay("accounts").play(changes, ledger)
+    assert [words in finding for finding in findings] == [True] * bool(words), findings
 
 
 def test_a_copy_needs_a_request_or_recent_ddl_on_its_table(forger):

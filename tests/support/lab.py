@@ -24,6 +24,9 @@ class Lab:
         self.config = folder / "cdc.yaml"
         self.configure()
 
+    def __repr__(self):
+        return f"Lab({self.url})"
+
     def configure(self, source=None, top=None, **keys):
         """`top` has keys of the file, and `keys` those of the replicator."""
         replicator = {"source": {"url": self.url, **(source or {})}, "target": {"url": "lake"}}

@@ -3,9 +3,12 @@
 As in `judge`, the cells are sent back to PostgreSQL, which casts and prints them beside its own.
 """
 
+import json
 import re
 from datetime import UTC, date, datetime, timedelta
 from decimal import Context, Decimal
+
+import numpy as np
 
 from tests.support.judge import check_rows
 from tests.support.postgres_truth import postgres_truth
@@ -90,9 +93,12 @@ def _rescued(rows, names):
 def _sendable(cell, kind):
     """Moments become counts from 1970. A decimal gets its column's scale, if that is exact."""
     scale = re.fullmatch(r"decimal\(\d+,(\d+)\)", kind)
+    element = kind.removeprefix("array<").removesuffix(">")
     match cell:
+        case str() if element != kind and cell.startswith("[") and cell.endswith("]"):
+            return _sendable([_from_json(each, element) for each in json.loads(cell)], kind)
         case list():
-            return [_sendable(each, kind.removeprefix("array<").removesuffix(">")) for each in cell]
+            return [_sendable(each, element) for each in cell]
         case datetime():
             return (cell.replace(tzinfo=cell.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
         case date():
@@ -101,3 +107,14 @@ def _sendable(cell, kind):
             scaled = number.quantize(Decimal(f"1e-{scale[1]}"), context=_EXACT)
             return scaled if scaled == number else number
     return cell
+
+
+def _from_json(element, kind):
+    if element is None:
+        return None
+    if kind.startswith(("date", "timestamp")):
+        moment = np.datetime64(element.removesuffix("Z"), "D" if kind == "date" else "us")
+        return int(moment.astype(np.int64))
+    if kind in ("float", "double"):
+        return float(element)
+    return bytes.fromhex(element) if kind == "binary" else element

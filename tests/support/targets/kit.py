@@ -69,7 +69,8 @@ class Kit(ABC):
 
         A cell is None, a bool, int, float, Decimal, str, bytes, date or datetime (naive or UTC), or
         a list of those. A date or a timestamp may be an int of days or microseconds from 1970.
-        Whatever the source's type, it may also be a text that PostgreSQL casts to it.
+        Whatever the source's type, it may also be a text that PostgreSQL casts to it. An array
+        may be JSON text, with bytes in hex and moments in ISO 8601.
         `_rescued` is None or a dictionary. A log needs neither it nor `_sequence_num`.
         """
 

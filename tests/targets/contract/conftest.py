@@ -28,8 +28,9 @@ def pytest_collection_modifyitems(config, items):
     def is_outside(item):
         if item.path.parent != Path(__file__).parent:
             return False
+        name, own = item.callspec.params["target_name"], own_target()
         try:
-            return item.originalname in kit_named(item.callspec.params["target_name"]).outside
+            return (own and name != own[0]) or item.originalname in kit_named(name).outside
         except ImportError:
             # The test will fail of it, and the others run.
             return False

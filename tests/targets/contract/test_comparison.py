@@ -16,13 +16,20 @@ TABLE = """
 """
 ALIKE = [
     {},
+    {"a": "[1,null]"},
     {"price": Decimal("1.500000000"), "id": Decimal(1)},
     {"price": "1.5", "a": "{1,NULL}", "day": "infinity", "_rescued": None},
     {"at": datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)},
 ]
 UNLIKE = [
     *[{"price": Decimal("1.501")}, {"x": -0.0}, {"v": None}, {"v": " "}, {"at": 1_000_001}],
-    *[{"a": [1]}, {"a": "{1,0}"}, {"_rescued": None}, {"_rescued": {"day": "-infinity"}}],
+    *[
+        {"a": [1]},
+        {"a": "{1,0}"},
+        {"a": "[1,0]"},
+        {"_rescued": None},
+        {"_rescued": {"day": "-infinity"}},
+    ],
     *[{"day": date.max}, {"day": date.max, "_rescued": None}],
 ]
 
