@@ -166,7 +166,7 @@ def test_a_keyed_copy_resumes(lab, chunks):
     assert not list(lab.folder.glob(".cdc/staging/*/copies/*"))
 
 
-@quick_only_on("postgres")
+@pytest.mark.slow
 def test_a_copy_after_a_lost_position_writes_only_the_differences(lab):
     fill(lab, "keyed")
     lab.sync()

@@ -26,7 +26,7 @@ def lab(lab):
 
 
 @quick_only_on("postgres")
-@pytest.mark.parametrize("write", ["write", "write_parts"])
+@pytest.mark.parametrize("write", [pytest.param("write", marks=pytest.mark.slow), "write_parts"])
 def test_a_crash_on_either_side_of_a_write_loses_and_doubles_nothing(lab, monkeypatch, write):
     monkeypatch.setattr(lab.engine, "direct", write == "write_parts")
     crash_points = [(Ledger, "finish_step"), (Ledger, "finish_step"), (DeltaTarget, write)]

@@ -16,6 +16,12 @@ STEPWISE_ONLY = {"postgres14", "mysql80"}
 # Stepwise, and with the simple work left to Spark too, as on a cluster.
 IN_SPARK = "in-spark"
 QUICK = {"postgres": postgres.QUICK, "mysql": mysql.QUICK, "mssql": mssql.QUICK}
+# The other quick scenarios that need Spark come to it in their stepwise play too.
+QUICK_IN_SPARK = {
+    "keys_are_left_and_used_again",
+    "moments_beyond_the_calendar",
+    "table_is_truncated_between_writes",
+}
 
 
 def cases():
@@ -25,7 +31,9 @@ def cases():
                 if name in scenario.not_on:
                     continue
                 quick = scenario.name in QUICK.get(name, ())
-                is_default = mode == "stepwise" or (name, mode) == ("postgres", IN_SPARK)
+                is_default = mode == "stepwise" or (
+                    (name, mode) == ("postgres", IN_SPARK) and scenario.name in QUICK_IN_SPARK
+                )
                 marks = [] if quick and is_default else [pytest.mark.slow]
                 marks += [] if mode == "stepwise" else [pytest.mark.recut]
                 label = f"{name}-{mode}-{scenario.name}"
@@ -72,6 +80,6 @@ def test_names_are_distinct_and_fit_a_database(kind):
     assert max(map(len, names)) <= 63
 
 
-@pytest.mark.parametrize(("name", "quick"), QUICK.items())
+@pytest.mark.parametrize(("name", "quick"), [*QUICK.items(), ("postgres", QUICK_IN_SPARK)])
 def test_every_quick_scenario_exists(name, quick):
     assert {scenario.name for scenario in scenarios_for(KINDS[name].dialect)} >= quick

@@ -20,6 +20,7 @@ def copies(lab):
     return {table.table: table.copies for table in lab.status().tables}
 
 
+@pytest.mark.slow
 def test_inserts_updates_and_deletes_of_every_type(lab):
     workloads = [Workload(lab.database, f"{SEED} {n}", ["typed"]) for n in range(2)]
     workloads[0].create()

@@ -63,7 +63,7 @@ def work(lab, random, names, count, image="FULL", **odds):
 @pytest.mark.parametrize(
     ("names", "images"),
     [
-        (["root", "middle", "diamond", "part"], ["FULL"]),
+        pytest.param(["root", "middle", "diamond", "part"], ["FULL"], marks=pytest.mark.slow),
         pytest.param(list(TABLES), ["FULL", "MINIMAL", "FULL"], marks=pytest.mark.slow),
     ],
     ids=["some", "all"],

@@ -34,9 +34,8 @@ def live_once(mirror, rng):
                 mirror.database.cut_log_readers()
 
 
-@pytest.mark.parametrize(
-    ("seed", "lives"), [(0, 8), *(pytest.param(n, 30, marks=pytest.mark.slow) for n in range(1, 7))]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("seed", "lives"), [(0, 8), *((n, 30) for n in range(1, 7))])
 def test_deaths_among_writes_and_new_tables_lose_and_double_nothing(mirror, traits, seed, lives):
     rng = random.Random(seed)
     traits.identity = b"f" if seed % 3 == 2 else b"c"

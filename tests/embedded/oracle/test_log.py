@@ -28,7 +28,7 @@ def assert_equal_after(lab, copies):
 @pytest.mark.parametrize(
     ("seed", "note", "syncs"),
     [
-        (1, "text", 2),
+        pytest.param(1, "text", 2, marks=slow),
         pytest.param(2, "text", 15, marks=slow),
         pytest.param(3, 'sys."CLOB"', 8, marks=slow),
     ],

@@ -25,16 +25,12 @@ QUICK = {
     "every_database_is_followed",
     "generated_and_invisible_columns",
     "gh_ost_swaps_in_its_table",
-    "key_moves_on_away_and_back",
-    "keyless_duplicates_are_counted",
     "minimal_images_leave_columns_out",
     "moments_in_and_off_the_calendar",
     "numbers_at_their_limits",
-    "statement_writes_through_a_trigger",
     "table_is_renamed",
     "table_is_truncated_between_writes",
     "texts_and_bytes",
-    "unread_log_is_purged",
     "xa_is_decided_in_a_later_sync",
 }
 # Row events then name their columns and labels, which by default only the DDL does.
