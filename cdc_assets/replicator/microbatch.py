@@ -19,7 +19,7 @@ from cdc_assets.state.records import Cut
 class Diffs:
     through: int
     prepared: dict[str, list[Prepared]] = field(default_factory=dict)
-    """By target."""
+    """By target. One that is paused has no entry."""
 
 
 class MicroBatch:
@@ -62,18 +62,20 @@ class MicroBatch:
                 writer.await_news()
                 if writer.arrangement.held_back and not writer.copier.active:
                     writer.arrange()
-        record = self.replicator.store.view().replicator
-        if record.paused:
-            return Diffs(0)
-        diffs = Diffs(record.last_sequence)
-        for writer in self._crew.writers:
+        active = [w for w in self._crew.writers if not w.store.view().replicator.paused]
+        diffs = Diffs(self.replicator.store.view().replicator.last_sequence if active else 0)
+        for writer in active:
             diffs.prepared[writer.store.target] = self._prepared(writer, diffs.through)
         return diffs
 
     def merge(self, diffs: Diffs) -> Cut | None:
         """Returns the main target's cut."""
         for writer in self._crew.writers:
-            prepared = diffs.prepared.get(writer.store.target, [])
+            if (prepared := diffs.prepared.get(writer.store.target)) is None:
+                continue
+            if writer.forwarder:
+                view = writer.store.view()
+                writer.merge(view, writer.behind(view, diffs.through), diffs.through)
             if writer.together:
                 writer.together.commit(prepared, diffs.through)
             for each in () if writer.together else prepared:
@@ -84,7 +86,8 @@ class MicroBatch:
 
     def _prepared(self, writer: Writer, through: int) -> list[Prepared]:
         found = []
-        if behind := writer.behind(writer.store.view(), through):
+        # A log takes the events as they are.
+        if not writer.forwarder and (behind := writer.behind(writer.store.view(), through)):
             spark = self._stack.enter_context(self.engine.borrow("merge", writer.store.target))
             for table in behind:
                 with writer.attempts.on(table.table_id):

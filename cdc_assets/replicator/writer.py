@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from cdc_assets.model.crash_points import passing
+from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.model.target import UNREACHABLE, Batching
 from cdc_assets.replicator.apply import apply_directly, prepare
 from cdc_assets.replicator.arrangement import Arrangement
@@ -13,6 +14,7 @@ from cdc_assets.replicator.attempts import Attempts
 from cdc_assets.replicator.copier import Copier
 from cdc_assets.replicator.desk import Desk
 from cdc_assets.replicator.direct import is_direct
+from cdc_assets.replicator.forwarder import Forwarder
 from cdc_assets.replicator.frames import LARGE_BYTES, Staged
 from cdc_assets.replicator.placement import Placement
 from cdc_assets.replicator.project import Replicator
@@ -45,6 +47,7 @@ class Writer:
         self.desk = Desk(self)
         self.together = Together(self) if isinstance(replicator.target, Batching) else None
         self.steps.together = self.together
+        self.forwarder = Forwarder(self) if isinstance(replicator.target, Forwarding) else None
         self.cut = self.store.cut()
         self._is_direct = is_direct(replicator, engine)
         self._is_sure = True
@@ -55,7 +58,7 @@ class Writer:
 
     @property
     def will_need_spark(self) -> bool:
-        return not (self._paused or self._is_direct)
+        return not (self._paused or self._is_direct or self.forwarder)
 
     def await_news(self) -> None:
         self.news.wait(0.5)
@@ -99,7 +102,7 @@ class Writer:
         """Place and audit the replicas, and start the copies that are due."""
         view = self.store.view()
         self._paused = view.replicator.paused
-        return view if self._paused else self.arrangement.arrange(view)
+        return view if self._paused else (self.forwarder or self.arrangement).arrange(view)
 
     def behind(self, view: View, through: int) -> list[TableRecord]:
         def can_merge(table: TableRecord) -> bool:
@@ -162,7 +165,11 @@ class Writer:
         record = view.replicas[table.table_id]
         staged = Staged.between(self.replicator, table.table_id, record.latest_applied, through)
         if staged or record.schema_version != table.schema_version:
-            if not (self._is_direct and apply_directly(self.steps, table, through, self.stopping)):
+            if self.forwarder:
+                self.forwarder.forward(table, through)
+            elif not (
+                self._is_direct and apply_directly(self.steps, table, through, self.stopping)
+            ):
                 large = staged.size > LARGE_BYTES
                 with self.engine.borrow("merge", self.store.target, large=large) as spark:
                     if prepared := prepare(self.steps, spark, table, through):

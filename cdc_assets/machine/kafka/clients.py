@@ -56,7 +56,14 @@ _library.addFilter(_demote)
 
 
 class Clients:
-    def __init__(self, config: BrokersConfig, side: Side = "source") -> None:
+    def __init__(
+        self,
+        config: BrokersConfig,
+        side: Side = "source",
+        password: Callable[[], str | None] | None = None,
+    ) -> None:
+        """`password` is asked for each client, in place of the configuration."""
+        self._password = password or self._configured_password
         self._config, self._address, self._side = config, config.address, side
         self.trouble: KafkaError | None = None
         """What a client last complained of, which says more than a time-out."""
@@ -127,11 +134,14 @@ class Clients:
             files = {"ca": tls.ca, "certificate": tls.cert, "key": tls.key or tls.cert}
             settings |= {f"ssl.{name}.location": str(file) for name, file in files.items() if file}
         if user:
-            given = config.password.get_secret_value() if config.password else None
-            password = config.command.run() if config.command else given or self._address.password
             settings |= {"sasl.mechanism": config.sasl_mechanism, "sasl.username": user}
-            settings["sasl.password"] = password or ""
+            settings["sasl.password"] = self._password() or ""
         return settings
+
+    def _configured_password(self) -> str | None:
+        config = self._config
+        given = config.password.get_secret_value() if config.password else None
+        return config.command.run() if config.command else given or self._address.password
 
     @cached_property
     def _uses_tls(self) -> bool:

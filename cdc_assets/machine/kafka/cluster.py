@@ -19,7 +19,7 @@ from cdc_assets.machine.kafka.clients import Clients
 
 Partition = tuple[str, int]
 
-_TIMEOUT_SECONDS = 6
+TIMEOUT_SECONDS = 6
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class Cluster:
     def described(self, *names: str) -> dict[str, Listed]:
         """Those of them that exist."""
         asked = self.admin.describe_topics(
-            TopicCollection(list(names)), request_timeout=_TIMEOUT_SECONDS
+            TopicCollection(list(names)), request_timeout=TIMEOUT_SECONDS
         )
         found = self.answers(asked, KafkaError.UNKNOWN_TOPIC_OR_PART)
         return {name: Listed(str(t.topic_id), len(t.partitions)) for name, t in found.items()}
 
     def names(self) -> list[str]:
-        deadline, wait = time.monotonic() + _TIMEOUT_SECONDS, 0.5
+        deadline, wait = time.monotonic() + TIMEOUT_SECONDS, 0.5
         while True:
             try:
                 return list(self.admin.list_topics(timeout=wait).topics)
@@ -68,19 +68,24 @@ class Cluster:
     def starts(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
-    def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
-        """Short of any open Kafka transaction."""
-        return self._offsets(partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    def ends(
+        self, partitions: Iterable[Partition], *, committed: bool = True
+    ) -> dict[Partition, int]:
+        """If `committed`, short of any open Kafka transaction."""
+        return self._offsets(partitions, OffsetSpec.latest(), committed)  # type: ignore[no-untyped-call]
 
     @cached_property
     def admin(self) -> AdminClient:
         return self._clients.admin()
 
-    def _offsets(self, partitions: Iterable[Partition], which: OffsetSpec) -> dict[Partition, int]:
+    def _offsets(
+        self, partitions: Iterable[Partition], which: OffsetSpec, committed: bool = True
+    ) -> dict[Partition, int]:
         if not (wanted := {TopicPartition(*partition): which for partition in partitions}):
             return {}
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         asked = self.admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_COMMITTED, request_timeout=_TIMEOUT_SECONDS
+            wanted, isolation_level=level, request_timeout=TIMEOUT_SECONDS
         )
         return {(p.topic, p.partition): found.offset for p, found in self.answers(asked).items()}
 

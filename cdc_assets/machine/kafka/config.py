@@ -11,6 +11,8 @@ from cdc_assets.model.config import Section, ServerConfig
 from cdc_assets.model.config_values import File, spark_text, web_address
 
 Side = Literal["source", "target"]
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+ClientSettings = dict[str, Annotated[SecretStr, BeforeValidator(spark_text)]]
 
 _HOST = r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::\d{1,5})?"
 _URL = re.compile(
@@ -46,6 +48,12 @@ class Address:
         )
 
 
+def refuse_settings(settings: ClientSettings, *more: str) -> ClientSettings:
+    for key in settings.keys() & {*_OURS, *more}:
+        raise ValueError(f"{key} cannot be changed")
+    return settings
+
+
 class RegistryConfig(Section):
     url: Annotated[SecretStr, AfterValidator(web_address)]
     ca: File | None = None
@@ -54,8 +62,8 @@ class RegistryConfig(Section):
 
 
 class BrokersConfig(ServerConfig):
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
-    client: dict[str, Annotated[SecretStr, BeforeValidator(spark_text)]] = {}  # noqa: RUF012
+    sasl_mechanism: Mechanism = "PLAIN"
+    client: ClientSettings = {}  # noqa: RUF012
 
     @field_validator("url")
     @classmethod
@@ -65,10 +73,8 @@ class BrokersConfig(ServerConfig):
 
     @field_validator("client")
     @classmethod
-    def _is_not_ours(cls, settings: dict[str, SecretStr]) -> dict[str, SecretStr]:
-        for key in settings.keys() & _OURS:
-            raise ValueError(f"{key} cannot be changed")
-        return settings
+    def _is_not_ours(cls, settings: ClientSettings) -> ClientSettings:
+        return refuse_settings(settings)
 
     @property
     def address(self) -> Address:

@@ -7,6 +7,7 @@ from cdc_assets.model.schema import Json
 
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 PRECISION = "connect.decimal.precision"
+PLACEHOLDER = "__debezium_unavailable_value"
 INTEGERS = ("int8", "int16", "int32", "int64")
 UNKNOWN = "null"
 """The type of a field that has no schema, and has had no value yet."""

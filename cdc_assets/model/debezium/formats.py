@@ -11,6 +11,12 @@ from cdc_assets.model.debezium.fields import Field, from_connect
 from cdc_assets.model.debezium.wire import loads
 from cdc_assets.model.schema import Json
 
+FAULTS = (
+    *(ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError),
+    NotImplementedError,
+)
+"""What decoding raises for a message that is not as it should be."""
+
 _SCHEMA_FIRST = re.compile(r'\s*\{\s*"schema"\s*:\s*')
 _THEN_PAYLOAD = re.compile(r'\s*,\s*"payload"\s*:\s*')
 _FRAMED = (b'{"schema"', b"\0")

@@ -33,7 +33,7 @@ def from_json(payloads: Sequence[bytes], struct: Field, *, notice_more: bool) ->
     if not _is_plain(struct):
         return None
     options = pyarrow.json.ParseOptions(
-        explicit_schema=pa.schema(_arrow_type(struct, pa.string())),
+        explicit_schema=pa.schema(wire_type(struct, pa.string())),
         unexpected_field_behavior="infer" if notice_more else "ignore",
     )
     text = b"\n".join(payloads)
@@ -50,7 +50,7 @@ def from_json(payloads: Sequence[bytes], struct: Field, *, notice_more: bool) ->
 def from_objects(documents: Sequence[Json], struct: Field) -> pa.Table:
     """Raises ValueError, with no value in its words, if one does not fit."""
     fit = _fitting(struct)
-    rows = pa.array([fit(document) or {} for document in documents], _arrow_type(struct))
+    rows = pa.array([fit(document) or {} for document in documents], wire_type(struct))
     return pa.Table.from_struct_array(rows)
 
 
@@ -65,11 +65,11 @@ def _is_plain(field: Field) -> bool:
     return field.type != "map" and all(map(_is_plain, field.members))
 
 
-def _arrow_type(field: Field, of_bytes: pa.DataType | None = None) -> pa.DataType:
+def wire_type(field: Field, of_bytes: pa.DataType | None = None) -> pa.DataType:
     if field.type == "struct":
-        return pa.struct((member.name, _arrow_type(member, of_bytes)) for member in field.members)
+        return pa.struct((member.name, wire_type(member, of_bytes)) for member in field.members)
     if field.type == "array":
-        return pa.list_(_arrow_type(field.members[0], of_bytes))
+        return pa.list_(wire_type(field.members[0], of_bytes))
     return (of_bytes or pa.binary()) if field.type == "bytes" else _TYPES[field.type]
 
 

@@ -10,22 +10,17 @@ import pyarrow.compute as pc
 
 from cdc_assets.model.arrays import as_mask
 from cdc_assets.model.debezium import wire
-from cdc_assets.model.debezium.fields import Field
-from cdc_assets.model.debezium.formats import Format, Formats, Registry
+from cdc_assets.model.debezium.fields import PLACEHOLDER, Field
+from cdc_assets.model.debezium.formats import FAULTS, Format, Formats, Registry
 from cdc_assets.model.schema import Json
 from cdc_assets.sources.debezium.inference import infer, infer_row, is_wrapped, may_hide_decimals
 from cdc_assets.sources.debezium.positions import SOURCE_FIELDS, Source
 from cdc_assets.sources.debezium.shape import Shape
 
-PLACEHOLDER = "__debezium_unavailable_value"
 TOMBSTONE, NOTHING = "x", "m"
 """Beside Debezium's own `c`, `r`, `u`, `d` and `t`. `m` is a message or a delete's tombstone."""
 
 Messages = Sequence[bytes | None]
-FAULTS = (
-    *(ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError),
-    NotImplementedError,
-)
 
 _HEAD = (Field("string", "op"), Field("int64", "ts_ms"), Field("int64", "ts_us"))
 _TRANSACTION = Field(

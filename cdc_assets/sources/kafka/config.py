@@ -9,7 +9,7 @@ from pydantic import AfterValidator, field_validator, model_validator
 from cdc_assets.machine.kafka.config import BrokersConfig, RegistryConfig
 from cdc_assets.model.config import ReplicatorConfig, SourceConfig
 from cdc_assets.model.config_values import Glob
-from cdc_assets.model.debezium.fields import Field, declared
+from cdc_assets.model.debezium.fields import PLACEHOLDER, Field, declared
 
 
 def _declarable(spelling: str) -> str:
@@ -34,7 +34,7 @@ class KafkaConfig(BrokersConfig, SourceConfig):
     transaction_topic: str | None = None
     registry: RegistryConfig | None = None
     columns: dict[Glob, dict[str, Annotated[str, AfterValidator(_declarable)]]] = {}  # noqa: RUF012
-    unavailable_value: str = "__debezium_unavailable_value"
+    unavailable_value: str = PLACEHOLDER
     on_bad_record: Literal["fail", "dead_letter"] = "fail"
     on_snapshot: Literal["replace", "merge"] = "replace"
 

@@ -19,24 +19,12 @@ SETTINGS = {
 _prefixes = itertools.count()
 
 
-class Kafka:
-    def __init__(self, folder, **settings):
-        self.server = Broker(folder, SETTINGS | settings)
-        self.address = f"{HOST}:{self.server.port}"
+class Cluster:
+    def __init__(self, address):
+        self.address = address
         self.client = {"bootstrap.servers": self.address, "enable.metrics.push": False}
         self.client |= {"logger": logging.getLogger("tests.kafka"), "reconnect.backoff.max.ms": 200}
         self.admin, self.producer = AdminClient(self.client), Producer(self.client)
-
-    def __enter__(self):
-        self.start()
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-
-    def start(self):
-        self.process = self.server.start()
-        eventually(self._is_up, "the broker starts")
 
     def new_prefix(self):
         return f"p{next(_prefixes)}"
@@ -92,6 +80,23 @@ class Kafka:
             return not any(f.exception() for f in self.admin.list_offsets(asked).values())
 
         eventually(has_leaders, "the partitions have leaders")
+
+
+class Kafka(Cluster):
+    def __init__(self, folder, **settings):
+        self.server = Broker(folder, SETTINGS | settings)
+        super().__init__(f"{HOST}:{self.server.port}")
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+
+    def start(self):
+        self.process = self.server.start()
+        eventually(self._is_up, "the broker starts")
 
     def _is_up(self):
         assert self.process.status() is None, self.process.output()

@@ -17,7 +17,7 @@ _AVRO = {"int8": "int", "int16": "int", "int32": "int", "int64": "long"}
 class Registry(ThreadingHTTPServer):
     def __init__(self):
         super().__init__((HOST, 0), _Handler)
-        self.schemas, self.status = [], 200
+        self.schemas, self.subjects, self.status = [], set(), 200
         self.url = f"http://app:{PASSWORD}@{HOST}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -35,11 +35,21 @@ class Registry(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
+    def do_POST(self):
+        posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.do_GET(json.loads(posted["schema"]))
+
+    def do_GET(self, posted=None):
         login = base64.b64encode(f"app:{PASSWORD}".encode()).decode()
         status, body = self.server.status, {}
         if self.headers["Authorization"] != f"Basic {login}":
             status = 401
+        elif status == 200 and posted:
+            fastavro.parse_schema(posted)
+            self.server.subjects.add(self.path.removeprefix("/subjects/").removesuffix("/versions"))
+            if posted not in self.server.schemas:
+                self.server.schemas.append(posted)
+            body = {"id": self.server.schemas.index(posted)}
         elif status == 200 and self.path == "/schemas/types":
             body = ["AVRO"]
         elif status == 200:

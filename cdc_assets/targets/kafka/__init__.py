@@ -1,0 +1,1 @@
+"""Kafka topics in Debezium's envelope."""
