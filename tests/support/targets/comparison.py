@@ -29,7 +29,9 @@ def assert_holds_source(url, kit, table_status):
         _check_names(truth.types, names)
         if rows or not kit.is_log:
             _check_types(kit, kit.types(location), truth.types, names, key)
-        cells, texts = {}, _rescued(rows, names)
+        # A log has no columns of ours, so the source's may keep that name there.
+        is_taken = kit.is_log and "_rescued" in names.values()
+        cells, texts = {}, {} if is_taken else _rescued(rows, names)
         for column, kind in truth.types.items():
             cells[column] = [_sendable(row.get(names[column]), kind) for row in rows]
             for number, cell in enumerate(cells[column]):
