@@ -13,6 +13,8 @@ from cdc_assets.spark.failures import cause_of
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+BAD_WHERE = "bad_where"
+
 
 def marked(
     rows: "DataFrame", schema: Schema, flag: str, *, prefix: str = "", unless: str = "false"
@@ -35,7 +37,7 @@ def marked(
     except AnalysisException as error:
         cause = cause_of(error).partition("Did you mean")[0].partition(" SQLSTATE")[0].strip()
         raise CdcError(
-            "bad_where",
+            BAD_WHERE,
             f"Spark cannot apply `where: {where}`. {cause}",
             "Correct it. It is Spark SQL, on the table's columns by their names in the source.",
         ) from None

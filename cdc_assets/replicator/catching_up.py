@@ -4,16 +4,17 @@ A copy would reduce them to their outcome.
 """
 
 import threading
-from contextlib import suppress
 from dataclasses import replace
 
 from sqlalchemy import func, select
 
-from cdc_assets.model.errors import CdcError, InDoubtError
+from cdc_assets.changes.filters import BAD_WHERE
+from cdc_assets.model.errors import InDoubtError
 from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.replicator.apply import prepare
 from cdc_assets.replicator.bad_values import BAD_VALUE
 from cdc_assets.replicator.forwarding import forward
+from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.steps import Steps
 from cdc_assets.spark.engine import Engine
 from cdc_assets.state import tables as t
@@ -35,27 +36,22 @@ def catch_up(
     if not (is_log or steps.replicator.replica(record).schema.ending):
         return False
     try:
-        with suppress(InDoubtError):
-            if is_log:
-                forward(steps, engine, table, through, stopping)
-            else:
-                _merge(steps, engine, view, table)
-    except CdcError as error:
-        if error.problem.code not in (BAD_VALUE, "bad_where"):
+        if in_doubt := view.needs_copy(table):
+            through = _before_doubt(steps.store, table.table_id, record.copied_after)
+            files, _ = steps.store.staged(table.table_id, record.latest_applied, through)
+            versions = [record.schema_version, *(file.schema_version for file in files)]
+            table = replace(table, schema_version=max(versions))
+        if is_log:
+            forward(steps, engine, table, through, stopping)
+            return True
+        with engine.borrow("copy", steps.store.target) as spark:
+            if prepared := prepare(steps, spark, table, through):
+                steps.commit(prepared) if in_doubt else steps.publish(spark, prepared)
+    except Exception as cause:
+        error = as_cdc_error(cause)
+        if not isinstance(error, InDoubtError) and error.problem.code not in (BAD_VALUE, BAD_WHERE):
             raise
     return True
-
-
-def _merge(steps: Steps, engine: Engine, view: View, table: TableRecord) -> None:
-    record, through = view.replicas[table.table_id], view.replicator.last_sequence
-    if in_doubt := view.needs_copy(table):
-        through = _before_doubt(steps.store, table.table_id, record.copied_after)
-        files, _ = steps.store.staged(table.table_id, record.latest_applied, through)
-        versions = [record.schema_version, *(file.schema_version for file in files)]
-        table = replace(table, schema_version=max(versions))
-    with engine.borrow("copy", steps.store.target) as spark:
-        if prepared := prepare(steps, spark, table, through):
-            steps.commit(prepared) if in_doubt else steps.publish(spark, prepared)
 
 
 def _before_doubt(store: Store, table_id: str, after: int) -> int:
