@@ -13,6 +13,7 @@ from dagster import (
 )
 
 from cdc_assets.model.config import SchedulesConfig
+from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Column, Schema
 from cdc_assets.model.target import Target
 from cdc_assets.ops.keys import Keys
@@ -85,8 +86,8 @@ def outlines(replicator: Replicator) -> list[Outline]:
     """One for each table and target."""
     found = {}
     for table in replicator.store.view().selected:
-        schema = replicator.store.schema(table.table_id, table.schema_version)
         for each in replicator.each_target:
+            schema = each.schema(table.table_id, table.schema_version)
             keys = Keys(each.name, table.schema_name, table.name, each.target_name)
             target, stored = each.target, schema.stored
             found[keys] = Outline(
@@ -102,6 +103,8 @@ def outlines(replicator: Replicator) -> list[Outline]:
 
 
 def _own_columns(target: Target) -> tuple[TableColumn, ...]:
+    if isinstance(target, Forwarding):
+        return ()
     return tuple(
         TableColumn(name, target.column_type(kind), about) for name, kind, about in _OWN_COLUMNS
     )

@@ -222,8 +222,9 @@ class Replicator:
         """The replica in that version of its schema; by default, in the one it has."""
         schema = self.schema(record.table_id, schema_version or record.schema_version)
         names = record.placed_as or ("", "", "")
-        writer = self.writer(record.table_id)
-        return Replica(record.location, writer, schema.stored, (names[1], names[2]))
+        name, writer = (names[1], names[2]), self.writer(record.table_id)
+        strict = self.config.tables.options_of(*name).on_bad_value == "fail"
+        return Replica(record.location, writer, schema.stored, name, strict=strict)
 
     def schema(self, table_id: str, version: int) -> Schema:
         """As this target takes it. A log has every change, so no mode adds anything to it."""
