@@ -182,6 +182,14 @@ class Unversioned(Protocol):
         """Whether `by_group` would find each of these rows, whoever has written them."""
 
 
+@runtime_checkable
+class Reshaping(Protocol):
+    """A target that can make some changes of schema without being given the rows again."""
+
+    def reshapes_in_place(self, old: Schema, new: Schema) -> bool:
+        """If so, the reshape step may be an `append` of no rows, with `former`."""
+
+
 @dataclass(frozen=True)
 class Point:
     """The source commit at which a batch leaves its tables."""

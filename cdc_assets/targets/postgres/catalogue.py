@@ -1,10 +1,12 @@
 """PostgreSQL's DDL, which commits with the rows. Tables change in place, for their views' sake."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from psycopg import errors
 
+from cdc_assets.targets.postgres import reshaping
 from cdc_assets.targets.postgres.server import INDEX_PREFIX, WRITING, Connection
 from cdc_assets.targets.sql.catalogue import Found, Value
 from cdc_assets.targets.sql.dialect import Dialect
@@ -111,6 +113,22 @@ class PostgresCatalogue(Session):
         for index in self._indexes(table.name) if rekeyed else ():
             self.run(f"DROP INDEX {index}")
         super().alter(table, found, renamed, rekeyed)
+
+    def reshape(self, old: Table, new: Table) -> None:
+        # First, since it may read every row, and readers need not wait for that.
+        reshaping.rename_rescued(self, old, new)
+        kept = tuple(column for column in new.schema.columns if column.id in old.names)
+        renamed = {old.names[c.id]: new.names[c.id] for c in kept}
+        for name in old.names.values():
+            if name not in renamed:
+                self.run(f"ALTER TABLE {self.full(old.name)} DROP {self.quote(name)}")
+        found = self.describe(old.name)
+        assert found
+        changed = {before: after for before, after in renamed.items() if before != after}
+        super().alter(replace(new, schema=replace(new.schema, columns=kept)), found, changed, False)
+        for column in new.schema.columns:
+            if column not in kept:
+                reshaping.add_column(self, new, column)
 
     def retype(self, table: Table, field: Field) -> None:
         alter = f"ALTER TABLE {self.full(table.name)} ALTER {self.quote(field.name)}"

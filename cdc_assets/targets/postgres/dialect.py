@@ -7,6 +7,7 @@ from urllib.parse import quote
 from cdc_assets.model.columnar import arrow_type
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.schema import decimal_digits, element_type
+from cdc_assets.targets.postgres import reshaping
 from cdc_assets.targets.postgres.binary import sent_as
 from cdc_assets.targets.postgres.config import PostgresTargetConfig
 from cdc_assets.targets.postgres.server import Server
@@ -15,6 +16,7 @@ from cdc_assets.targets.sql.dialect import Dialect
 from cdc_assets.targets.sql.holding import Holding, any_element, has_nul, outside
 from cdc_assets.targets.sql.names import Naming
 from cdc_assets.targets.sql.session import Session
+from cdc_assets.targets.sql.table import Table
 
 _FIRST_DAY = "-4713-11-24"
 _ALLOWED = """
@@ -54,6 +56,9 @@ class PostgresDialect(Dialect):
             return Holding(name, (outside(_FIRST_DAY, "5874897-12-31"),))
         # An index takes no long values.
         return Holding(name, matches=spark_type != "binary")
+
+    def reshapes_in_place(self, old: Table, new: Table) -> bool:
+        return reshaping.is_possible(old, new)
 
     @contextmanager
     def session(self) -> Iterator[PostgresSession]:

@@ -158,6 +158,10 @@ class Catalogue(ABC):
         self.run(f"ALTER TABLE {self.full(table.name)} DROP COLUMN {self.quote(field.name)}")
         self.add_columns(table, [field])
 
+    def reshape(self, old: Table, new: Table) -> None:
+        """As `alter`, but every row stays, and comes out as `conform` would have it."""
+        raise NotImplementedError
+
     def alter(self, table: Table, found: Found, renamed: Mapping[str, str], rekeyed: bool) -> None:
         """Give it its `fields`, before an overwrite: rows and values may be lost.
 

@@ -51,6 +51,10 @@ class Dialect(ABC):
         """What else only `alter` can change, such as its clustering."""
         return ""
 
+    def reshapes_in_place(self, old: "Table", new: "Table") -> bool:
+        """Whether `Session.reshape` can. It needs DDL that commits with the step."""
+        return False
+
     def problems(self, session: "Session") -> list[Problem]:
         """Missing grants and settings. Changes nothing."""
         return []

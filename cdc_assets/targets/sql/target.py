@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote, unquote
 from weakref import WeakSet
@@ -77,6 +78,10 @@ class SqlTarget:
 
     def layout(self, schema: Schema) -> Hashable:
         return Table(self.dialect, Name("", ""), schema).layout
+
+    def reshapes_in_place(self, old: Schema, new: Schema) -> bool:
+        tables = (Table(self.dialect, Name("", ""), schema) for schema in (old, new))
+        return self.dialect.reshapes_in_place(*tables)
 
     def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
         with self.session() as session:
@@ -164,10 +169,16 @@ class SqlTarget:
         return Table(self.dialect, name_at(replica.location), replica.schema, replica.strict)
 
     def writing(self, replica: Replica, diff: Diff, step: Step) -> Writing:
-        return Writing(self.table_of(replica), replica, diff, step)
+        table = self.table_of(replica)
+        if diff.former and self.reshapes_in_place(diff.former, table.schema):
+            former = replace(table, schema=diff.former)
+            return Writing(table, replica, replace(diff, method="append"), step, former)
+        return Writing(table, replica, diff, step)
 
     def spooled(self, scratch: Staging, writing: Writing) -> Load:
         rows, table = writing.diff.rows, writing.table
+        if writing.former:
+            return Load(table, 0, tuple)
         if writing.diff.method in ("append", "overwrite"):
             rows = rows.selectExpr(*table.schema.cells, SEQUENCE_COLUMN, f"false AS {DELETE_CELL}")
         cells = table.schema.cells | {SEQUENCE_COLUMN: "bigint", DELETE_CELL: "boolean"}

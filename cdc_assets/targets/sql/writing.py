@@ -22,6 +22,8 @@ class Writing:
     replica: Replica
     diff: Diff
     step: Step
+    former: Table | None = None
+    """What the table is, if it is to be reshaped in place."""
 
     @property
     def writer(self) -> str:
@@ -78,6 +80,11 @@ class Writing:
             entry = swap(session, standing.entry, Entry(*table.name, self.writer, dirty=True))
             require_schema(session, table.name.schema)
             session.create_replica(table)
+        elif self.former:
+            if (found.types, entry.layout) != (self.former.types, self.former.layout):
+                raise altered(table.name)
+            entry = swap(session, entry, entry.then(dirty=True))
+            session.reshape(self.former, table)
         elif found.types == table.types and entry.layout == table.layout:
             return entry, found
         elif self.diff.method == "overwrite":

@@ -64,14 +64,14 @@ def every_value():
 
 
 class SqlReplica:
-    def __init__(self, kit, schema, name="t", writer=WRITER):
+    def __init__(self, kit, schema, name="t", writer=WRITER, strict=False):
         self.kit, self.schema, self.writer, self.step = kit, schema, writer, 0
-        self.target = target_of(kit.config)
+        self.target, self._strict = target_of(kit.config), strict
         self.location = self.target.locate(f"{kit.prefix}a", name, name, ())
 
     @property
     def replica(self):
-        return Replica(self.location, self.writer, self.schema)
+        return Replica(self.location, self.writer, self.schema, strict=self._strict)
 
     def cells(self, rows):
         """From dictionaries by cell, or from tuples with a value for each column."""
@@ -80,10 +80,10 @@ class SqlReplica:
         kinds = self.schema.cells | {"_sequence_num": "bigint", "_delete": "boolean"}
         return pa.Table.from_pylist(rows, arrow_schema(kinds))
 
-    def write(self, rows, method="overwrite", kind=None, number=None, base=None):
+    def write(self, rows, method="overwrite", kind=None, number=None, base=None, former=None):
         kind = kind or ("copy" if method == "overwrite" else "merge")
         step = Step(number or self.step + 1, kind, 0, 0, 1)
-        writing = self.target.writing(self.replica, Diff(None, method, base), step)
+        writing = self.target.writing(self.replica, Diff(None, method, base, former), step)
         cells = self.cells(rows)
         # In two pieces, the second of which starts within its buffers.
         pieces = [piece for piece in (cells[:1], cells[1:]) if len(piece)]

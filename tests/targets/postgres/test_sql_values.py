@@ -6,7 +6,7 @@ from hashlib import sha256
 import pyarrow as pa
 import pytest
 
-from cdc_assets.model.errors import InDoubtError
+from cdc_assets.model.errors import CdcError, InDoubtError
 from cdc_assets.targets.sql.hashing import row_hashes
 from cdc_assets.targets.sql.texts import with_nul, without_nul
 from tests.support.targets.sql_replica import SqlReplica, every_value, on_both, schema_of
@@ -100,3 +100,11 @@ def test_the_row_hash_keeps_its_stored_form():
     rows = pa.table({"c1": pa.array([1], pa.int32()), "c2": ["é"], "c3": [[1.5, None]]})
     content = b"c1=4:\1\0\0\0c2=2:\xc3\xa9c3=11:8:\0\0\0\0\0\0\xf8?-"
     assert row_hashes(rows, rows.column_names).to_pylist() == [sha256(content).hexdigest()[:32]]
+
+
+def test_a_strict_replica_refuses_what_it_would_have_to_rescue(kit):
+    replica = SqlReplica(kit, schema_of(id="int", v="string"), strict=True)
+    replica.write([(1, "fits")])
+    with pytest.raises(CdcError, match="The column v has a value that PostgreSQL cannot hold"):
+        replica.write([(2, "\0")], "append")
+    replica.assert_holds([(1, "fits")])
