@@ -1,0 +1,1 @@
+"""Google Cloud Spanner as a target."""
