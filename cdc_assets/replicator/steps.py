@@ -96,7 +96,7 @@ class Steps:
 
     def publish(self, spark: "SparkSession", prepared: Prepared) -> None:
         """As `commit`, for a step that is no part of a round."""
-        self.together.publish(spark, prepared) if self.together else self.commit(prepared)
+        self.together.publish(prepared) if self.together else self.commit(prepared)
 
     def commit_all(self, prepared: Sequence[Prepared], point: Point) -> list[Exception | None]:
         """In one commit. Returns what kept each from it."""

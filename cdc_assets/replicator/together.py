@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
-from pyspark.sql import SparkSession
-
 from cdc_assets.model.crash_points import passing
 from cdc_assets.model.target import Point
 from cdc_assets.replicator.apply import prepare
@@ -28,24 +26,22 @@ class Together:
         self._store = writer.store
 
     def merge(self, view: View, tables: Sequence[TableRecord], through: int) -> None:
-        after = min(view.replicas[table.table_id].latest_applied for table in tables)
-        large = self._store.bytes_between(after, through) > LARGE_BYTES
         try:
-            with self._writer.engine.borrow("merge", self._store.target, large=large) as spark:
-                last = max((through, *self._open_ends(tables)))
-                tables = self._catch_up(spark, tables, last)
-                self.commit(self._prepared(spark, tables, last), last)
+            last = max((through, *self._open_ends(tables)))
+            tables = self._catch_up(tables, last)
+            self._bring(tables, last)
         except Exception as error:
             for table in tables:
                 self._settle(table.table_id, error)
         passing("before_cut")
 
-    def publish(self, spark: SparkSession, own: Prepared) -> None:
+    def publish(self, own: Prepared) -> None:
         """A step that ends past the last round takes the other tables along. Raises if it fails."""
         table_id, through = own.record.table_id, own.step.through
-        behind = self._writer.behind(self._store.view(), through)
-        behind = self._catch_up(spark, [t for t in behind if t.table_id != table_id], through)
-        others = self._prepared(spark, behind, through)
+        behind = [
+            t for t in self._writer.behind(self._store.view(), through) if t.table_id != table_id
+        ]
+        others = self._prepared(self._catch_up(behind, through), through)
         outcome, *outcomes = self._write([own, *others], through)
         for prepared, failure in zip(others, outcomes, strict=True):
             self._settle(prepared.record.table_id, failure)
@@ -56,30 +52,40 @@ class Together:
         for each, failure in zip(prepared, self._write(prepared, through), strict=True):
             self._settle(each.record.table_id, failure)
 
+    def _bring(self, tables: Sequence[TableRecord], through: int) -> None:
+        if prepared := self._prepared(tables, through):
+            # So that stopping the run cancels the jobs that write the diffs out.
+            with self._writer.engine.shared():
+                self.commit(prepared, through)
+
     def _open_ends(self, tables: Sequence[TableRecord]) -> set[int]:
         steps = (step for table in tables for step in self._store.open_steps(table.table_id))
         return {step.through for step in steps if step.kind == "merge"}
 
-    def _catch_up(
-        self, spark: SparkSession, tables: Sequence[TableRecord], through: int
-    ) -> Sequence[TableRecord]:
+    def _catch_up(self, tables: Sequence[TableRecord], through: int) -> Sequence[TableRecord]:
         """A batch that was cut short keeps its range, so all tables stop there on their way.
 
         Returns those that can go on.
         """
         floor = max(record.latest_applied for record in self._store.view().replicas.values())
         for end in sorted(end for end in self._open_ends(tables) if floor <= end < through):
-            self.commit(self._prepared(spark, tables, end), end)
+            self._bring(tables, end)
             view = self._store.view()
             tables = [t for t in tables if self._writer.version_at(view, t, end) is not None]
         return tables
 
-    def _prepared(
-        self, spark: SparkSession, tables: Sequence[TableRecord], through: int
-    ) -> list[Prepared]:
+    def _prepared(self, tables: Sequence[TableRecord], through: int) -> list[Prepared]:
+        writer, replicas = self._writer, self._store.view().replicas
+        after = min((replicas[table.table_id].latest_applied for table in tables), default=through)
+        large = self._store.bytes_between(after, through) > LARGE_BYTES
+
         def one(table: TableRecord) -> Prepared | None:
-            with self._writer.attempts.on(table.table_id):
-                return prepare(self._writer.steps, spark, table, through)
+            # A session serves one thread. Its frames stay good once it is given back.
+            with (
+                writer.attempts.on(table.table_id),
+                writer.engine.borrow("merge", self._store.target, large=large) as spark,
+            ):
+                return prepare(writer.steps, spark, table, through)
             return None
 
         with ThreadPoolExecutor(_THREADS) as pool:

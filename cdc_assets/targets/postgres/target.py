@@ -16,6 +16,7 @@ from cdc_assets.targets.sql.rows import Load
 from cdc_assets.targets.sql.session import Session
 from cdc_assets.targets.sql.standing import Standing
 from cdc_assets.targets.sql.target import SqlTarget
+from cdc_assets.targets.sql.transfer import as_this_thread
 from cdc_assets.targets.sql.writing import Writing
 
 _SPOOLS_AT_ONCE = 4
@@ -62,7 +63,10 @@ class PostgresTarget(SqlTarget):
     ) -> list[int | Exception]:
         with self.scratch() as scratch:
             with ThreadPoolExecutor(_SPOOLS_AT_ONCE) as pool:
-                spools = [pool.submit(self.spooled, scratch, writing) for writing in due]
+                spools = [
+                    pool.submit(as_this_thread(each.diff.rows, self.spooled), scratch, each)
+                    for each in due
+                ]
             with self.session() as session, ExitStack() as loads:
                 assert isinstance(session, PostgresSession)
                 session.require_ledger(due[0].table.name)

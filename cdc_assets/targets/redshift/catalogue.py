@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from redshift_connector import Connection, Cursor, PGVarchar
+from redshift_connector.core import Connection
+from redshift_connector.cursor import Cursor
+from redshift_connector.pg_types import PGVarchar
 
 from cdc_assets.targets.redshift.cluster import Cluster
 from cdc_assets.targets.sql.catalogue import Found, Value

@@ -8,7 +8,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redshift_connector
-from redshift_connector import Connection
+from redshift_connector.core import Connection
+from redshift_connector.error import Error, InterfaceError
 
 from cdc_assets.model.errors import CdcError, TransientError
 from cdc_assets.model.secrets import redact
@@ -17,7 +18,7 @@ from cdc_assets.targets.redshift.config import RedshiftConfig
 from cdc_assets.targets.sql.pool import NoAnswerError, Pool
 
 # A message that is cut off fails where it is unpacked.
-_FAILURES = (redshift_connector.Error, OSError, struct.error)
+_FAILURES = (Error, OSError, struct.error)
 _CONNECT_SECONDS = 15
 _PINNED = ("SET timezone TO 'UTC'", "SET datestyle TO 'ISO, YMD'")
 _LOOK = "If this lasts, look in SYS_QUERY_HISTORY and SYS_LOAD_ERROR_DETAIL. Nothing is lost."
@@ -59,7 +60,7 @@ class Cluster:
         try:
             try:
                 connection = self._open(ssl=mode != "disable")
-            except redshift_connector.InterfaceError as error:
+            except InterfaceError as error:
                 if mode != "prefer" or "Server refuses SSL" not in str(error):
                     raise
                 connection = self._open(ssl=False)

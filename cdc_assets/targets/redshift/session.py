@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from redshift_connector import Connection
+from redshift_connector.core import Connection
 
 from cdc_assets.machine.places import Place
 from cdc_assets.model.errors import CdcError, TransientError

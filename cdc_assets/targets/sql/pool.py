@@ -32,7 +32,8 @@ class Pool(Generic[C]):
     def __init__(
         self, connect: Callable[[], C], fileno: Callable[[C], int], is_alive: Callable[[C], bool]
     ) -> None:
-        self._connect: Callable[[], Any] = connect
+        creator: Any = connect
+        self._connect = creator
         self._fileno, self._is_alive = fileno, is_alive
         self._pool = QueuePool(
             self._connect, _IDLE_CONNECTIONS, -1, reset_on_return=None, recycle=_LIFE_SECONDS

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from cdc_assets.machine.places import Place
 from cdc_assets.model.columnar import arrow_schema
 from cdc_assets.model.errors import CdcError
-from cdc_assets.spark.sql import read_parquet
+from cdc_assets.spark.sql import is_connect, read_parquet
 from cdc_assets.staging.files import FORMAT, Staging
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 PIECE_BYTES = 8 * 2**20
 _PIECE_ROWS = 65_536
 _PIECES_A_FILE = 64
+
+F = TypeVar("F", bound=Callable[..., object])
 
 
 def spool(
@@ -61,6 +63,14 @@ def frame(
         scratch.write(paths[-1], chain([first], islice(pieces, _PIECES_A_FILE - 1)))
     rows = read_parquet(spark, [scratch.locate(path, FORMAT) for path in paths], cells)
     return rows.localCheckpoint() if paths else rows
+
+
+def as_this_thread(rows: "DataFrame", work: F) -> F:
+    """For another thread, whose jobs are then scheduled and cancelled with this one's."""
+    from pyspark import inheritable_thread_target
+
+    spark = rows.sparkSession
+    return work if is_connect(spark) else cast(F, inheritable_thread_target(spark)(work))
 
 
 def gathered(pieces: Iterable[pa.Table], size: int = PIECE_BYTES // 2) -> Iterator[pa.Table]:
