@@ -59,24 +59,25 @@ def _kafka(stack: ExitStack, folder: Path, source: Database, state: State) -> Ta
     from benchmarks.debezium.servers import Broker, free_ports
     from chaos.kafka_reader import PREFIX, KafkaReader
 
-    [port] = free_ports(1)
+    direct, port = free_ports(2)
     # A request begins with its length, and then its kind.
     proxy = Proxy(port, is_commit=lambda request: request[4:6] == _END_TRANSACTION)
     stack.callback(proxy.close)
     # A client goes wherever the broker says, so the product gets a listener of its own.
-    protocols = (f"{name}:PLAINTEXT" for name in ("PLAINTEXT", "CONTROLLER", "PROXIED"))
+    protocols = (f"{name}:PLAINTEXT" for name in ("PLAINTEXT", "CONTROLLER", "DIRECT", "PROXIED"))
     broker = Broker(
         folder,
         {
-            "listeners": f"PROXIED://{HOST}:{port}",
-            "advertised.listeners": f"PROXIED://{HOST}:{proxy.port}",
+            "listeners": f"DIRECT://{HOST}:{direct},PROXIED://{HOST}:{port}",
+            "advertised.listeners": f"DIRECT://{HOST}:{direct},PROXIED://{HOST}:{proxy.port}",
+            "inter.broker.listener.name": "DIRECT",
             "listener.security.protocol.map": ",".join(protocols),
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
         },
     )
-    reader = KafkaReader(source, state, f"{HOST}:{broker.port}")
+    reader = KafkaReader(source, state, f"{HOST}:{direct}")
     running = [broker.start()]
     stack.callback(lambda: running[-1].kill())
     reader.await_broker()
