@@ -69,6 +69,10 @@ class TableOptions(Section):
                 raise ValueError(f"give `{one}` or `{other}`, not both")
         return self
 
+    @property
+    def hides(self) -> bool:
+        return bool(self.mask or self.exclude_columns or self.include_columns)
+
     def overridden(self, later: "TableOptions") -> Self:
         given = {key: getattr(later, key) for key in later.model_fields_set}
         for pair in _RIVALS:

@@ -11,7 +11,7 @@ from cdc_assets.changes.diff import diff
 from cdc_assets.changes.shaped import filtered_diff, versioned_diff
 from cdc_assets.changes.versions import Truncate, present
 from cdc_assets.model.errors import InDoubtError
-from cdc_assets.model.target import Diff, Step, UnsuitedError
+from cdc_assets.model.target import Diff, Reshaping, Step, UnsuitedError
 from cdc_assets.replicator.bad_values import bad_value, is_strict, refuse_rescued
 from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.direct import Changes, unless_unsuited
@@ -116,7 +116,9 @@ def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: St
     old, new = replica.schema, replicator.replica(record, step.schema_version).schema
     # Old rows read as NULL in a column that their files lack, so such a column needs no rewrite.
     filled = tuple(column for column in new.columns if column.id in old.ids or column.fill)
-    if stored_alike(replicator.target, old, replace(new, columns=filled)):
+    target = replicator.target
+    is_altered = isinstance(target, Reshaping) and target.reshapes_in_place(old, new)
+    if is_altered or stored_alike(target, old, replace(new, columns=filled)):
         return Diff(no_rows(spark, new), "append", former=old)
     assert record.version is not None
     rows = stored_rows(replicator, spark, replica, record.version)

@@ -46,7 +46,7 @@ def catch_up(
             return True
         with engine.borrow("copy", steps.store.target) as spark:
             if prepared := prepare(steps, spark, table, through):
-                steps.commit(prepared) if in_doubt else steps.publish(spark, prepared)
+                steps.commit(prepared) if in_doubt else steps.publish(prepared)
     except Exception as cause:
         error = as_cdc_error(cause)
         if not isinstance(error, InDoubtError) and error.problem.code not in (BAD_VALUE, BAD_WHERE):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Literal, TypeVar
 
-from cdc_assets.model.config_tables import TableOptions, TablesConfig
+from cdc_assets.model.config_tables import TablesConfig
 from cdc_assets.model.errors import CdcError
 from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Column, Origin, Schema
@@ -42,7 +42,7 @@ class Naming:
     @property
     def matters(self) -> bool:
         """Whether there is anything to remember."""
-        return bool(self.columns) or _hides(self.options)
+        return bool(self.columns) or self.options.hides
 
     def chosen(self, column: Column, by_name: Mapping[str, T]) -> T | None:
         """What is given for the column's name, or else for a former one."""
@@ -99,10 +99,6 @@ class Naming:
 
     def _is_among(self, column: Column, names: Collection[str]) -> bool:
         return bool(self.chosen(column, dict.fromkeys(names, True)))
-
-
-def _hides(options: TableOptions) -> bool:
-    return bool(options.mask or options.exclude_columns or options.include_columns)
 
 
 def _lower(names: Iterable[str]) -> set[str]:

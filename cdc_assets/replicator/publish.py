@@ -85,7 +85,9 @@ def publish(
 
 def start_empty(steps: Steps, engine: Engine, table: TableRecord) -> None:
     """A replica with no rows, onto which every change since the table was first seen merges."""
-    audit, version, start = steps.audit(table.table_id), table.schema_version, table.last_doubt
+    audit, version = steps.audit(table.table_id), table.schema_version
+    # For a target that was added later, the first changes may be gone.
+    start = max(table.last_doubt, table.pruned_through)
     if audit.record.version is None:
         schema = steps.store.schema(table.table_id, version)
         with engine.borrow("copy", steps.store.target) as spark:
@@ -117,7 +119,7 @@ def mend(
     else:
         prepared = _reconciled(steps, spark, audit.record, wanted, step)
     steps.ledger.begin_step(audit.record.table_id, step, rescued, copy_id)
-    steps.publish(spark, prepared)
+    steps.publish(prepared)
 
 
 def _reconciled(

@@ -15,8 +15,6 @@ from cdc_assets.state.ledger import Ledger
 from cdc_assets.state.records import ReplicaRecord
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
     from cdc_assets.replicator.together import Together
 
 DISTURBED = "Something else has changed or restored the replica."
@@ -94,7 +92,7 @@ class Steps:
         write = partial(self.replicator.target.write, diff=prepared.based, step=prepared.step)
         self.commit_by(prepared.record, prepared.step, write, prepared.from_scratch)
 
-    def publish(self, spark: "SparkSession", prepared: Prepared) -> None:
+    def publish(self, prepared: Prepared) -> None:
         """As `commit`, for a step that is no part of a round."""
         self.together.publish(prepared) if self.together else self.commit(prepared)
 
