@@ -184,7 +184,7 @@ def test_options_reach_new_and_existing_tables(spark, tmp_path):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"delta": {"column_mapping": True}},
+        {"delta": {"properties": {"delta.columnMapping.mode": "name"}}},
         {"delta": {"properties": {"delta.setTransactionRetentionDuration": "interval 1 day"}}},
         {"delta": {"properties": {"DELTA.appendOnly": True}}},
         {"delta": {"properties": {"delta.enableChangeDataFeed": True}}},

@@ -1,6 +1,7 @@
 """A replica's columns, and the way between them and a working frame's cells."""
 
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from cdc_assets.model.errors import InDoubtError
@@ -13,9 +14,12 @@ from cdc_assets.model.schema import (
     Schema,
 )
 from cdc_assets.spark.sql import quote, text
+from cdc_assets.targets.delta import partitions
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+Names = dict[int, str]
 
 DELETE_FLAG = "_cdc_assets_delete"
 
@@ -46,14 +50,15 @@ _DELTAS = (
 _RESERVED_PREFIX = "__delta_internal_"
 
 
-def column_names(schema: Schema) -> dict[int, str]:
-    names: dict[int, str] = {}
+def column_names(schema: Schema, *, mapped: bool = False) -> Names:
+    """With column mapping, a name may hold any character."""
+    names: Names = {}
     taken = {*_OURS, *_DELTAS}
     for column in sorted(schema.columns, key=lambda column: column.id):
         if column in (DELETED_AT, VALID_FROM, VALID_TO):
             names[column.id] = column.name
             continue
-        name = _FORBIDDEN.sub("_", column.name)
+        name = column.name if mapped else _FORBIDDEN.sub("_", column.name)
         if not name or name.lower().startswith(_RESERVED_PREFIX):
             name += f"_{column.id}"
         while _folded(name) in taken:
@@ -63,15 +68,23 @@ def column_names(schema: Schema) -> dict[int, str]:
     return {column.id: names[column.id] for column in schema.columns}
 
 
+def names_found(schema: Schema, found: Collection[str]) -> Names | None:
+    """How a table with these columns names the schema's. It may predate a switch of mapping."""
+    for mapped in (False, True):
+        names = column_names(schema, mapped=mapped)
+        if set(found) == {*names.values(), SEQUENCE_COLUMN, RESCUED_COLUMN}:
+            return names
+    return None
+
+
 def _folded(name: str) -> str:
     # Spark compares names both in lower case and letter by letter, where a dotless i is an i.
     letters = (letter if len(letter.upper()) > 1 else letter.upper() for letter in name)
     return "".join(letter.lower()[0] for letter in letters)
 
 
-def cell_values(schema: Schema, table: str) -> dict[str, str]:
+def cell_values(schema: Schema, names: Names, table: str) -> dict[str, str]:
     """SQL for each cell of a replica's row, where the replica goes by the alias `table`."""
-    names = column_names(schema)
     values = {}
     for column in schema.columns:
         values[column.cell] = f"{table}.{quote(names[column.id])}"
@@ -81,11 +94,10 @@ def cell_values(schema: Schema, table: str) -> dict[str, str]:
 
 
 def to_cells(table: "DataFrame", schema: Schema, location: str) -> "DataFrame":
-    names = column_names(schema)
-    cells = {names[column.id]: column.cell for column in schema.columns}
     found = table.columns
-    if set(found) != {*cells, SEQUENCE_COLUMN, RESCUED_COLUMN}:
+    if (names := names_found(schema, found)) is None:
         raise InDoubtError("replica_altered", f"The columns of {location} are not those written.")
+    cells = {names[column.id]: column.cell for column in schema.columns}
     selected = []
     for column in schema.columns:
         selected.append(column.cell)
@@ -96,20 +108,26 @@ def to_cells(table: "DataFrame", schema: Schema, location: str) -> "DataFrame":
     return renamed.selectExpr(*selected, SEQUENCE_COLUMN)
 
 
-def from_cells(rows: "DataFrame", schema: Schema, *, flagged: bool = False) -> "DataFrame":
+def from_cells(
+    rows: "DataFrame", schema: Schema, names: Names, *, flagged: bool = False
+) -> "DataFrame":
     """The replica's columns; if `flagged`, also `_delete` under a name that no column has."""
-    names = column_names(schema)
     values = {
         names[column.id]: f"CAST({column.cell} AS {column.type})" for column in schema.columns
     }
+    for column in partitions.columns_of(schema):
+        name = names[column.id]
+        values[name] = partitions.guarded(values[name], column, "_delete" if flagged else "false")
     values[SEQUENCE_COLUMN] = f"CAST({SEQUENCE_COLUMN} AS bigint)"
     values[RESCUED_COLUMN] = f"CAST({_rescued(schema, names)} AS map<string,string>)"
     if flagged:
         values[DELETE_FLAG] = "_delete"
-    return rows.selectExpr(*values.values()).toDF(*values)
+    # A column with no alias would carry a note of Spark's into the table's schema.
+    aliased = (f"{value} AS v{number}" for number, value in enumerate(values.values()))
+    return rows.selectExpr(*aliased).toDF(*values)
 
 
-def _rescued(schema: Schema, names: dict[int, str]) -> str:
+def _rescued(schema: Schema, names: Names) -> str:
     columns = [column for column in schema.columns if column.rescuable]
     if not columns:
         return "NULL"

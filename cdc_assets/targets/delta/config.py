@@ -20,6 +20,7 @@ _HARMLESS = (
     "delta.deletedFileRetentionDuration",
     "delta.logRetentionDuration",
 )
+MAPPING = "delta.columnMapping.mode"
 _SWITCHES = {
     "deletion_vectors": "delta.enableDeletionVectors",
     "change_data_feed": "delta.enableChangeDataFeed",
@@ -39,18 +40,11 @@ class DeltaOptions(Section):
     change_data_feed: bool = False
     properties: dict[str, Annotated[str, BeforeValidator(_text)]] = Field(default_factory=dict)
 
-    @field_validator("column_mapping")
-    @classmethod
-    def _not_built(cls, wanted: bool) -> bool:
-        if wanted:
-            raise ValueError("column mapping is not built yet; leave it false")
-        return wanted
-
     @field_validator("properties")
     @classmethod
     def _only_harmless(cls, properties: dict[str, str]) -> dict[str, str]:
         for name in properties:
-            for key, switch in _SWITCHES.items():
+            for key, switch in (_SWITCHES | {"column_mapping": MAPPING}).items():
                 if name.lower() == switch.lower():
                     raise ValueError(f"set `delta.{key}` instead of the property {name}")
             if name.lower() in _RESERVED:
@@ -69,7 +63,9 @@ class DeltaOptions(Section):
             for key, name in _SWITCHES.items()
             if key in self.model_fields_set or (new and getattr(self, key))
         }
-        return self.properties | switches | _OURS
+        # It is never taken away, which Delta does by rewriting the table in a commit of its own.
+        mapping = {MAPPING: "name"} if self.column_mapping else {}
+        return self.properties | switches | mapping | _OURS
 
 
 class DeltaConfig(TargetConfig):

@@ -37,6 +37,10 @@ class Head:
     schema: str
     partitioned: bool
 
+    @property
+    def fields(self) -> list[dict[str, Any]]:
+        return list(json.loads(self.schema)["fields"])
+
 
 @dataclass(frozen=True)
 class _Tip:

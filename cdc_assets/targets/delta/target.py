@@ -13,12 +13,15 @@ from cdc_assets.model.schema import Schema
 from cdc_assets.model.target import Atomicity, Diff, Part, Replica, Step, UnsuitedError, Written
 from cdc_assets.spark.failures import explain
 from cdc_assets.targets.delta import (
+    clustering,
     columns,
     folders,
     jvm,
     log,
     log_cache,
+    mapping,
     markers,
+    partitions,
     relocation,
     statements,
 )
@@ -65,7 +68,7 @@ class DeltaTarget:
         relocation.move(self._at(old), self._at(new))
 
     def column_names(self, schema: Schema) -> dict[int, str]:
-        return columns.column_names(schema)
+        return columns.column_names(schema, mapped=self._config.delta.column_mapping)
 
     def column_type(self, spark_type: str) -> str:
         return spark_type
@@ -101,19 +104,31 @@ class DeltaTarget:
         return scan(self._at(replica.location), replica.schema, version)
 
     def write(self, replica: Replica, diff: Diff, step: Step) -> int:
+        schema, names = replica.schema, self.column_names(replica.schema)
+        partitions.require_fit(replica)
+        clustering.require_fit(replica)
         spark, folder = diff.rows.sparkSession, self._at(replica.location)
         with _turn(spark, folder, replica, creates=diff.method == "overwrite") as before:
             if before and _has(folder, before, step):
                 return before.version
             log_cache.forget_if_replaced(spark, folder, before)
             properties = self._config.delta.table_properties(new=before is None)
+            properties |= partitions.properties(schema)
             if before:
-                statements.configure(spark, folder, before, properties, replica.schema)
-            statements.commit(folder, replica, diff, step, {} if before else properties)
+                statements.configure(spark, folder, before, properties, schema)
+                clustering.make_way(spark, folder, before, schema)
+            if not (before and mapping.alter(folder, replica, names, diff, step)):
+                diff = mapping.in_names(folder, before, schema, names, diff) if before else diff
+                with partitions.explained(replica):
+                    statements.commit(
+                        folder, replica, names, diff, step, {} if before else properties
+                    )
             after = _landed(folder, replica, step)
             log_cache.remember(folder, after)
             if not before:
-                statements.configure(spark, folder, after, properties, replica.schema)
+                statements.configure(spark, folder, after, properties, schema)
+            if step.kind != "merge" or diff.method == "overwrite":
+                _try("cluster", folder, lambda: clustering.follow(spark, folder, after, schema))
             if step.number % _COMPACT_EVERY == 0 and diff.method != "overwrite":
                 _try("compact", folder, lambda: statements.compact(spark, folder))
         first = before.version if before else -1
@@ -150,6 +165,7 @@ class DeltaTarget:
                 log_cache.forget_if_replaced(spark, folder, head)
                 properties = self._config.delta.table_properties(new=False)
                 statements.configure(spark, folder, head, properties, replica.schema)
+                clustering.follow(spark, folder, head, replica.schema)
                 statements.compact(spark, folder)
                 statements.purge(spark, folder)
 

@@ -30,6 +30,7 @@ _KNOWN_PROPERTIES = (
     "delta.checkpointInterval",
     "delta.deletedFileRetentionDuration",
     "delta.logRetentionDuration",
+    "delta.randomizeFilePrefixes",
 )
 _CHECKPOINT_EVERY = 20
 
@@ -47,6 +48,8 @@ def write(
 ) -> None:
     """`properties` are those that the table must have."""
     columns, now = Columns(replica.schema), int(time.time() * 1000)
+    if replica.schema.shape.partition_by or replica.schema.shape.cluster_by:
+        raise UnsuitedError("it is to be partitioned or clustered")
     if before:
         _require_plain(before, properties, columns)
     start = [] if before else _creation(properties, columns, now)
@@ -86,7 +89,7 @@ def _require_plain(head: log.Head, wanted: Mapping[str, str], columns: Columns) 
         raise UnsuitedError("its properties must change")
     if head.partitioned or not {*_features(columns)} <= {*head.features} <= _KNOWN_FEATURES:
         raise UnsuitedError("it is partitioned, or has other features than ours")
-    held = {field["name"]: field for field in json.loads(head.schema)["fields"]}
+    held = {field["name"]: field for field in head.fields}
     if held != {field["name"]: field for field in columns.fields}:
         raise UnsuitedError("its columns are not plainly those that were written")
 
@@ -139,6 +142,15 @@ def _drafting(folder: Place, columns: Columns, head: log.Head | None) -> Iterato
 
 def _commit(draft: Draft, before: log.Head | None, operation: str, actions: log.Actions) -> None:
     """If this fails the commit may yet have landed, so the draft's files are left to vacuum."""
+    if not append_commit(draft.folder, before, operation, actions):
+        _discard(draft)
+        raise UnsuitedError("someone else has committed meanwhile")
+
+
+def append_commit(
+    folder: Place, before: log.Head | None, operation: str, actions: log.Actions
+) -> bool:
+    """False if someone else has taken the version after `before`."""
     info = {
         "timestamp": int(time.time() * 1000),
         "operation": operation,
@@ -151,12 +163,10 @@ def _commit(draft: Draft, before: log.Head | None, operation: str, actions: log.
         json.dumps(action, separators=(",", ":")) for action in [{"commitInfo": info}, *actions]
     )
     content = "".join(f"{line}\n" for line in lines).encode()
-    place = log.commit_file(draft.folder, before.version + 1 if before else 0)
-    with writing(draft.folder):
+    place = log.commit_file(folder, before.version + 1 if before else 0)
+    with writing(folder):
         # An object store's client may repeat a request that had succeeded.
-        if not place.write_new(content) and place.read() != content:
-            _discard(draft)
-            raise UnsuitedError("someone else has committed meanwhile")
+        return place.write_new(content) or place.read() == content
 
 
 def _discard(draft: Draft) -> None:

@@ -33,7 +33,7 @@ class Columns:
 
     @property
     def fields(self) -> list[dict[str, Any]]:
-        types = {name: _delta_type(kind) for name, kind in self._types.items()}
+        types = {name: delta_type(kind) for name, kind in self._types.items()}
         return [
             {"name": name, "type": kind, "nullable": True, "metadata": {}}
             for name, kind in (types | {RESCUED_COLUMN: _DELTA_RESCUED}).items()
@@ -74,7 +74,7 @@ class Columns:
         )
 
 
-def _delta_type(kind: str) -> Any:
+def delta_type(kind: str) -> Any:
     if element := element_type(kind):
-        return {"type": "array", "elementType": _delta_type(element), "containsNull": True}
+        return {"type": "array", "elementType": delta_type(element), "containsNull": True}
     return _DELTA_NAMES.get(kind, kind)
