@@ -8,7 +8,7 @@ import pyarrow as pa
 from google.api_core.exceptions import FailedPrecondition
 
 from cdc_assets.targets.spanner.connection import Connection
-from cdc_assets.targets.spanner.moving import move
+from cdc_assets.targets.spanner.copying import draft
 from cdc_assets.targets.spanner.mutations import SERIAL, Budget, primary_key
 from cdc_assets.targets.sql.catalogue import Found, Value
 from cdc_assets.targets.sql.names import Name
@@ -144,7 +144,14 @@ class SpannerCatalogue(Session):
 
     def rename(self, old: Name, new: Name) -> None:
         """A table is renamed only within its schema."""
-        super().rename(old, new) if old.schema == new.schema else move(self, old, new)
+        whole = old if old.schema == new.schema else draft(self, old, new)
+        with self.together():
+            super().rename(whole, new)
+            if whole != old:
+                self.drop(old)
+
+    def copy(self, old: Name, new: Name) -> None:
+        self.rename(draft(self, old, new), new)
 
     def columns(self, name: Name) -> dict[str, str]:
         rows = self.query(

@@ -50,4 +50,4 @@ class SpannerTarget(SqlTarget):
         return KeyedTable(self.dialect, Name("", ""), schema).layout
 
     def table_of(self, replica: Replica) -> Table:
-        return KeyedTable(self.dialect, name_at(replica.location), replica.schema)
+        return KeyedTable(self.dialect, name_at(replica.location), replica.schema, replica.strict)

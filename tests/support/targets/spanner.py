@@ -184,7 +184,7 @@ class SpannerKit(Kit):
 
 
 def _is_aside(table):
-    return table.startswith(("dropped_", "moving_"))
+    return table.startswith(("dropped_", "moving_", "past_"))
 
 
 def _plain(cell, kind):

@@ -190,6 +190,23 @@ def test_a_table_is_copied_to_leave_its_schema_unless_it_is_indexed(kit):
     assert not kit.leftovers()
 
 
+def test_a_history_outlives_a_kill_while_its_key_is_renamed(kit):
+    rows, old = [(1, 10, 20), (1, 20, None)], schema_of((1,), "history", id="int")
+    replica, new = begun(kit, rows, old), schema_of((1,), "history", code="int")
+    replica.schema = new
+    with pytest.raises(KilledError), at_pass(1, kill):
+        replica.write(rows, kind="reshape")
+    assert kit.rows(replica.location) == []
+    replica.schema = old
+    replica.assert_holds(rows)
+
+    replica.schema = new
+    replica.write(rows)
+    replica.assert_holds(rows)
+    assert not replica.inspect().disturbed
+    assert not kit.leftovers()
+
+
 def test_a_real_kill_in_a_large_step_needs_no_second_copy(bench):
     columns = ", ".join(f"n{n} int" for n in range(95))
     bench.play(

@@ -6,8 +6,7 @@ from decimal import Decimal
 import pytest
 
 from cdc_assets.model.errors import CdcError, InDoubtError
-from tests.support.targets.sql_replica import SqlReplica, schema_of
-from tests.targets.postgres.test_sql_values import every_value
+from tests.support.targets.sql_replica import SqlReplica, every_value, schema_of
 
 pytestmark = pytest.mark.slow
 

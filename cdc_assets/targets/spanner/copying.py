@@ -1,4 +1,4 @@
-"""Takes a table to another schema, by copying it."""
+"""Copies a table through this process, since no statement of Spanner's could hold it all."""
 
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from cdc_assets.targets.spanner.catalogue import SpannerCatalogue
 
 
-def move(session: "SpannerCatalogue", old: Name, new: Name) -> None:
-    """The copy has a name of this attempt's, so a stale process finds its own gone, and stops."""
+def draft(session: "SpannerCatalogue", old: Name, new: Name) -> Name:
+    """A copy that is to be renamed to `new`. A stale process finds its own gone, and stops."""
     prefix, types = f"moving_{digest(*new)}_", session.columns(old)
     copy = Name(new.schema, prefix + uuid.uuid4().hex[:8])
     with session.together():
@@ -27,9 +27,7 @@ def move(session: "SpannerCatalogue", old: Name, new: Name) -> None:
         rows = reader.read(old, list(types), starting_with())
         for mutation in _additions(copy, list(types), rows):
             session.connection.transact(partial(_add, mutation))
-    with session.together():
-        session.rename(copy, new)
-        session.drop(old)
+    return copy
 
 
 def _add(mutation: Message, transaction: Transaction) -> None:
