@@ -1,0 +1,144 @@
+"""Snowflake: fakesnow, or `snowflake://USER:PASSWORD@ACCOUNT/DATABASE?warehouse=…&role=…`.
+
+The URL's parameters become keys of the target, so `private_key_file` may stand for the password.
+"""
+
+import json
+import os
+import re
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from unittest.mock import patch
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from tests.support.targets.emulator import Emulator
+from tests.support.targets.kit import Kit
+
+OFFLINE = {"SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true", "AWS_EC2_METADATA_DISABLED": "true"}
+_TEXT = "VARCHAR(134217728)"
+_TYPES = {
+    "boolean": "BOOLEAN",
+    **dict.fromkeys(("smallint", "int", "bigint"), "NUMBER(38,0)"),
+    **dict.fromkeys(("float", "double"), "FLOAT"),
+    **dict.fromkeys(("string", "array<float>", "array<double>"), _TEXT),
+    "binary": "BINARY(67108864)",
+    "date": "DATE",
+    "timestamp_ntz": "TIMESTAMP_NTZ(9)",
+    "timestamp": "TIMESTAMP_TZ(9)",
+}
+
+
+class SnowflakeKit(Kit):
+    def __init__(self, server, prefix):
+        keys, self._connection = server
+        self.prefix, self.own = prefix, f"_{prefix}own".upper()
+        self.config = keys | {"own_schema": self.own}
+        url = urlsplit(keys["url"])
+        self._root = f"snowflake://{url.netloc.rpartition('@')[2]}{url.path}"
+
+    @classmethod
+    @contextmanager
+    def serve(cls, url):
+        with ExitStack() as stack:
+            stack.enter_context(patch.dict(os.environ, OFFLINE))
+            if url:
+                url, _, query = url.partition("?")
+                keys = {"url": url, **dict(parse_qsl(query))}
+            else:
+                emulator = stack.enter_context(Emulator(Path(__file__).parent))
+                keys = {"url": "snowflake://tester:not-a-secret@emulated/TESTS"}
+                keys["endpoint"] = f"http://127.0.0.1:{emulator.port}"
+            yield keys, stack.enter_context(_connect(keys))
+
+    @classmethod
+    @contextmanager
+    def fresh(cls, server, folder, prefix):
+        kit = cls(server, prefix)
+        try:
+            yield kit
+        finally:
+            for schema in kit._schemas():
+                kit.sql(f'DROP SCHEMA "{schema}" CASCADE')
+
+    def sql(self, statement):
+        with self._connection.cursor() as cursor:
+            rows = cursor.execute(statement).fetchall()
+            names = [column.name for column in cursor.description]
+        return [dict(zip(names, row, strict=True)) for row in rows]
+
+    def place(self, schema, table):
+        return f"{self._root}/{schema.upper()}/{table.upper()}"
+
+    def tables(self):
+        schemas = set(self._schemas()) - {self.own}
+        return {f"{self._root}/{quote(s)}/{quote(t)}" for s in schemas for t in self._tables(s)}
+
+    def schemas(self):
+        return {schema.lower() for schema in self._schemas() if schema != self.own}
+
+    def leftovers(self):
+        own = self._tables(self.own) if self.own in self._schemas() else []
+        return {table for table in own if not table.startswith("LEDGER_")}
+
+    def rows(self, location):
+        rows = self.sql(f"SELECT * FROM {self.full(location)}")
+        for row in rows:
+            if row.get("_RESCUED"):
+                row["_RESCUED"] = json.loads(row["_RESCUED"])
+        return rows
+
+    def types(self, location):
+        columns = self.sql(f"DESCRIBE TABLE {self.full(location)}")
+        return {column["name"]: column["type"].split()[0] for column in columns}
+
+    def type_of(self, spark_type, is_key):
+        if spark_type.startswith("decimal"):
+            return spark_type.replace("decimal", "NUMBER")
+        return _TYPES.get(spark_type, "VARIANT")
+
+    def tamper(self, location):
+        table = self.full(location)
+        self.sql(f"DELETE FROM {table} WHERE id = 1")
+        self.sql(f"UPDATE {table} SET v = 'tampered' WHERE id = 2")
+        self.sql(f"INSERT INTO {table} (id, v, _sequence_num) VALUES (99, 'extra', 0)")
+
+    def make_foreign(self, schema, table):
+        full = self.full(self.place(schema, table))
+        self.sql(f'CREATE SCHEMA IF NOT EXISTS "{schema.upper()}"')
+        self.sql(f"CREATE TABLE {full} (id BIGINT, v VARCHAR)")
+        self.sql(f"INSERT INTO {full} VALUES (7, 'theirs')")
+
+    def clustering(self, location):
+        schema, table = location.split("/")[-2:]
+        [shown] = self.sql(f"SHOW TABLES LIKE '{table}' IN SCHEMA \"{schema}\"")
+        return re.findall(r"\w+", shown["cluster_by"])[1:]
+
+    def full(self, location):
+        return ".".join(f'"{unquote(part)}"' for part in location.split("/")[-2:])
+
+    def _schemas(self):
+        names = (schema["name"] for schema in self.sql("SHOW TERSE SCHEMAS"))
+        return [name for name in names if name.lstrip("_").startswith(self.prefix.upper())]
+
+    def _tables(self, schema):
+        return [table["name"] for table in self.sql(f'SHOW TERSE OBJECTS IN SCHEMA "{schema}"')]
+
+
+def _connect(keys):
+    from snowflake.connector import connect
+
+    url, endpoint = urlsplit(keys["url"]), urlsplit(keys.get("endpoint", ""))
+    place = {"protocol": endpoint.scheme, "host": endpoint.hostname, "port": endpoint.port or 443}
+    return connect(
+        user=unquote(url.username),
+        password=unquote(url.password or ""),
+        account=url.hostname,
+        database=unquote(url.path.strip("/")),
+        session_parameters={"CLIENT_TELEMETRY_ENABLED": False, "TIMEZONE": "UTC"},
+        network_timeout=120,
+        **{key: keys[key] for key in ("warehouse", "role", "private_key_file") if key in keys},
+        **(place if endpoint.scheme else {}),
+    )
+
+
+KIT = SnowflakeKit
