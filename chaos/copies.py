@@ -23,6 +23,8 @@ WHERE kind = 'doubt' AND sequence > (
 # A step that a fault left open keeps the replica in doubt until the copy under way has landed.
 _COPY_CUT_SHORT = "A copy or a rewind of it was cut short."
 _FENCED = "A write to it was cut short."
+# A topic's old messages cannot be altered, so DDL that a table takes in place may copy it.
+_RESHAPED = "Its readers cannot tell what the change of its columns has made of the old rows."
 _UNLANDED = """
 SELECT name, number, kind FROM steps JOIN source_tables USING (table_id) WHERE version IS NULL
 """
@@ -50,6 +52,10 @@ class Copies:
         # Read first, so that each of these copies has its reason among those read below.
         copies = self.state.replicas("copies")
         reasons, allowed = set(self._doubted), self.excused.copy()
+        for ddl in self.alterations:
+            if (ddl.table, _RESHAPED) in self._doubted:
+                reasons.discard((ddl.table, _RESHAPED))
+                allowed[ddl.table] += 1
         for table, moment, detail, read_through in self.state.rows(_DOUBTS):
             allowed[table] += 1
             since = (read_through or 0) - _SLACK_SECONDS
