@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.kafka.debezium import Debezium, connector
+from tests.support.kafka.values import TYPES
 from tests.support.lab import Lab, eventually
 from tests.support.overlapping import make_tables, writing
 from tests.support.sources import new_database
@@ -17,53 +18,6 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 FOLLOW = [sys.executable, "-c", "from cdc_assets.cli import main; main()", "sync", "--follow"]
 KINDS = {"postgres": "postgresql", "mysql": "mysql"}
-# Each column's type, and three values.
-TYPES = {
-    "postgres": {
-        "smallint": ("-32768", "32767", "0"),
-        "bigint": ("-9223372036854775808", "9223372036854775807", "0"),
-        "numeric(38,10)": ("-9999999999999999999999999999.9999999999", "0.0000000001", "0"),
-        "numeric(50,2)": ("-1e47", "0.01", "0"),
-        "numeric": ("1.5", "-1e-30", "1e40"),
-        "real": ("'NaN'", "1.17549435e-38", "0.1"),
-        "float8": ("'-Infinity'", "5e-324", "0.1"),
-        "boolean": ("true", "false", "true"),
-        "text": ("''", "'é😀\"\\'", "'null'"),
-        "char(4)": ("'a'", "''", "'abcd'"),
-        "bytea": ("''", "'\\x00ff'", "'abc'"),
-        "date": ("'0001-01-01'", "'9999-12-31'", "'infinity'"),
-        "time": ("'00:00'", "'23:59:59.999999'", "'12:00:00.5'"),
-        "timestamp": ("'0001-01-01'", "'9999-12-31 23:59:59.999999'", "'-infinity'"),
-        "timestamp(3)": ("'1969-12-31 23:59:59.999'", "'2024-02-29'", "'infinity'"),
-        "timestamptz": ("'1969-12-31 23:59:59.999999+05'", "'2024-02-29 12:00Z'", "'infinity'"),
-        "interval": ("'1 year 2 months 3 days 4.000005 s'", "'-1 day'", "'0'"),
-        "uuid": ("gen_random_uuid()", "gen_random_uuid()", "gen_random_uuid()"),
-        "jsonb": ("""'{"a": [1.0, null]}'""", "'null'", "'1e3'"),
-        "bit(9)": ("B'000000001'", "B'100000000'", "B'111111111'"),
-        "inet": ("'10.0.0.1/8'", "'::1'", "'1.2.3.4'"),
-        "int[]": ("'{}'", "'{1,NULL}'", "'{-2147483648}'"),
-        "text[]": ("'{}'", """'{"a,b",NULL}'""", """'{""}'"""),
-    },
-    "mysql": {
-        "tinyint": ("-128", "127", "0"),
-        "bigint unsigned": ("0", "18446744073709551615", "1"),
-        "int unsigned": ("0", "4294967295", "1"),
-        "bigint": ("-9223372036854775808", "9223372036854775807", "0"),
-        "decimal(38,10)": ("-9999999999999999999999999999.9999999999", "0.0000000001", "0"),
-        "decimal(65,2)": ("-1" + "0" * 60, "0.01", "0"),
-        "double": ("-1.7976931348623157e308", "5e-324", "0.1"),
-        "varchar(9)": ("''", "'é😀\"\\\\'", "'null'"),
-        "blob": ("''", "x'00ff'", "'abc'"),
-        "date": ("'1000-01-01'", "'9999-12-31'", "'1969-12-31'"),
-        "datetime(6)": ("'1000-01-01'", "'9999-12-31 23:59:59.999999'", "'1969-12-31 23:59:59.5'"),
-        "datetime": ("'1000-01-01'", "'9999-12-31 23:59:59'", "'2024-02-29'"),
-        "timestamp(6)": ("'1970-01-02'", "'2038-01-18 03:14:07.999999'", "'2024-02-29'"),
-        "enum('a','b c')": ("'a'", "'b c'", "'a'"),
-        "set('x','y')": ("''", "'x,y'", "'y'"),
-        "bit(40)": ("0", "1099511627775", "256"),
-        "point": ("point(1, 2)", "ST_GeomFromText('POINT(1 2)', 4326)", "point(0, 0)"),
-    },
-}
 
 
 @pytest.fixture(params=KINDS)

@@ -99,3 +99,27 @@ def test_a_refusal_names_its_remedy(connect, caplog, listener, keys, remedy):
     with pytest.raises(CdcError, match=remedy) as raised:
         connect(listener, **keys).replicator.source.log_end()
     assert "s3cret" not in f"{raised.value} {caplog.text}"
+
+
+@pytest.mark.parametrize(
+    ("listener", "login", "keys"),
+    [
+        ("SSL", "", {}),
+        ("SASL_SSL", "app:s3cret%2Fword@", {"sasl_mechanism": "SCRAM-SHA-512"}),
+        ("SASL_PLAINTEXT", "app@", {"password_command": ["echo", PASSWORD], "tls": {}}),
+    ],
+)
+def test_the_target_logs_in_too(secured, lab, listener, login, keys):
+    kafka, ports, folder = secured
+    prefix = kafka.new_prefix()
+    tls = {k: v if k == "mode" else str(folder / v) for k, v in (VERIFIED | OURS).items()}
+    url = f"kafka://{login}localhost:{ports[listener]}/{prefix}"
+    lab.configure(target={"url": url, "tls": tls} | keys)
+    lab.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    lab.sync()
+    assert len(kafka.read(f"{prefix}.public.t")) == 1
+    assert "s3cret" not in f"{lab.status()} {lab.store.view()}"
+
+    lab.configure(target={"url": f"kafka://app:s3cret-no@localhost:{ports['SASL_SSL']}/{prefix}"})
+    [problem] = lab.replicator.target.assess()
+    assert "target.sasl_mechanism" in problem.remedy and "s3cret" not in str(problem)

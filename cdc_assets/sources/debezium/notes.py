@@ -18,6 +18,8 @@ class Progress:
     """It moves with every batch, so it is kept in the source's memory."""
 
     epoch: bytes = field(default_factory=lambda: secrets.token_bytes(EPOCH_BYTES))
+    salt: bytes = b""
+    """If there is one, the keys in marks and `echoes` are hashed with it."""
     has_rows: bool = False
     high: Mark | None = None
     """The furthest change so far. One past it cannot have come before."""

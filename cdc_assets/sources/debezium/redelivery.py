@@ -1,5 +1,6 @@
 """Passes over the changes that come again, so that no row ever goes backwards."""
 
+import hashlib
 import re
 from functools import reduce
 
@@ -35,7 +36,7 @@ def fresh(decoded: Decoded, progress: Progress, marks: Marks) -> tuple[Mask, boo
     suspect |= is_change & _partial_creates(events)
     keep, buried, went_back = np.ones(len(events), bool), dict[bytes, Mark](), False
     if suspect.any() or is_change.any():
-        keys = keys_of(decoded, progress.epoch)
+        keys = _remembered(decoded, progress)
         if suspect.any() or progress.echoes:
             is_plain = not (suspect & ~is_change).any() and not events["domain"].to_numpy().any()
             since = min(order[suspect].tolist(), default=b"") if is_plain else b""
@@ -127,6 +128,14 @@ def _raise_high(progress: Progress, changes: pa.Table, buried: list[Mark]) -> No
         candidates = [mark for mark in candidates if mark.domain == newest.domain]
         candidates += [mark_of(ours, int(orders(ours).argmax()))] if len(ours) else []
     progress.high = max(candidates, default=None)
+
+
+def _remembered(decoded: Decoded, progress: Progress) -> pa.Array:
+    keys, epoch, salt = keys_of(decoded, progress.epoch), progress.epoch, progress.salt
+    if not salt:
+        return keys
+    digests = (hashlib.blake2b(key, key=salt, digest_size=16).digest() for key in keys.to_pylist())
+    return pa.array([epoch + digest for digest in digests], pa.binary())
 
 
 def keys_of(decoded: Decoded, epoch: bytes) -> pa.Array:

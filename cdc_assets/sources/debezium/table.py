@@ -1,6 +1,7 @@
 """One table, from its decoded messages in the order of their making to the events of a batch."""
 
 import itertools
+import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -65,6 +66,8 @@ class Table:
         self.notes, self.progress = loaded(stored and stored["notes"], progress)
         self.snapshots_replace = True
         """Whether a snapshot has all of the table's rows. Otherwise it only adds to them."""
+        self.hides_columns = False
+        """Whether its keys may be among the values that must not be stored."""
         self.refusal: Problem | None = None
         self.waiting: str | None = None
         """These two are for the transport to set. They are not remembered."""
@@ -167,6 +170,9 @@ class Table:
         progress.in_snapshot &= not pc.any(ends).as_py()
         is_alone = len(events) == 1 and not progress.has_rows
         progress.may_be_whole = is_alone and events["snapshot"][0].as_py() == "first"
+        # Only while no key is remembered, since those would no longer be found.
+        if self.hides_columns and not (progress.salt or progress.has_rows):
+            progress.salt = secrets.token_bytes(16)
         if decoded.shape.key:
             keep, went_back = fresh(decoded, progress, self._marks)
             if went_back:

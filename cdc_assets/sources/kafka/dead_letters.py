@@ -26,13 +26,15 @@ _SCHEMA = Schema(
 
 
 class DeadLetters:
-    def __init__(self, exists: bool, ordinals: Ordinals) -> None:
-        self._exists, self._ordinals = exists, ordinals
+    def __init__(self, exists: bool, ordinals: Ordinals, *, keeps_messages: bool) -> None:
+        """Nothing can be masked in a message that cannot be read."""
+        self._exists, self._ordinals, self._keeps_messages = exists, ordinals, keeps_messages
         self._is_emptied = False
         self._letters: list[tuple[object, ...]] = []
 
     def add(self, partition: Partition, offset: int, message: Unreadable) -> None:
-        self._letters.append((*partition, offset, message.reason, message.key, message.value))
+        content = (message.key, message.value) if self._keeps_messages else (None, None)
+        self._letters.append((*partition, offset, message.reason, *content))
 
     def empty(self) -> None:
         self._is_emptied = True

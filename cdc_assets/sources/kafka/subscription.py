@@ -47,7 +47,11 @@ class Subscription:
         self.ordinals = Ordinals()
         self.gate: Gate | None = None
         self.marks = Marks(staging, memory.get("marks"), self._epochs)
-        self._letters = dead_letters.DeadLetters(dead_letters.ID in bookmark.tables, self.ordinals)
+        self._letters = dead_letters.DeadLetters(
+            dead_letters.ID in bookmark.tables,
+            self.ordinals,
+            keeps_messages=not any(options.hides for options in replicator.tables.options.values()),
+        )
         self._unselected = set(bookmark.tables) - {dead_letters.ID}
         has_marks = self.marks.tidy(partial(remember, bookmark.memory))
         self.fetcher = Fetcher(clients)
@@ -146,6 +150,7 @@ class Subscription:
         assert table_name
         progress = stored and stored["progress"]
         table = Table(name, table_name, notes, progress, self.marks, self.ordinals)
+        table.hides_columns = self._replicator.tables.options_of(*table_name).hides
         self._topics[name] = Topic(
             table, stored, self._config, self._cluster, self.fetcher, self._registry, self._letters
         )

@@ -53,7 +53,7 @@ class Decoder:
         )
 
     def events(self, found: Format, values: Sequence[bytes], headers: Sequence[Json]) -> pa.Table:
-        """`_sequence_num` is the envelope's time. Our truncate can only be first, and is left out."""
+        """`_sequence_num` is the envelope's time. Our truncate, always first, is left out."""
         payloads = found.payloads(values)
         rows = wire.from_json(payloads, self._envelope, notice_more=False) if payloads else None
         if rows is None:

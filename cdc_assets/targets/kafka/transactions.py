@@ -6,6 +6,7 @@ again. So the ledger as it is read afterwards stays the truth for as long as our
 
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -33,11 +34,14 @@ _PRODUCER = {
     "message.max.bytes": 1_000_000_000,
     "queue.buffering.max.kbytes": 64 * 1024,
     "retry.backoff.ms": 10,
+    "delivery.report.only.error": True,
 }
 _FENCED = (
     *(KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH),
     *(KafkaError.INVALID_TXN_STATE, KafkaError.INVALID_PRODUCER_ID_MAPPING),
+    *(KafkaError._STATE, KafkaError._FATAL),
 )
+_PURGED = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 
@@ -81,6 +85,8 @@ class Transactions:
         self._count = 0
         """The ledger's, as we left it. If it has moved on, someone else has taken the id."""
         self._lock = threading.Lock()
+        self._undelivered: deque[KafkaError] = deque(maxlen=1)
+        """Why a message failed. What the producer raises afterwards does not say."""
 
     @contextmanager
     def one(self) -> Iterator[Transaction]:
@@ -88,6 +94,7 @@ class Transactions:
         seconds, ledger = self._config.transaction_timeout, self._ledger
         with self._lock:
             producer, self._producer = self._producer, None
+            self._undelivered.clear()
             try:
                 if producer is None or ledger.catch_up().count != self._count:
                     producer = None
@@ -101,7 +108,7 @@ class Transactions:
                     with suppress(KafkaException):
                         producer.abort_transaction(_ABORT_SECONDS)
                 if isinstance(error, KafkaException):
-                    raise self._failure(error.args[0]) from None
+                    raise self._failure(next(iter(self._undelivered), error.args[0])) from None
                 raise
             self._count += transaction.records
             # The brokers answer a commit before its messages can be read.
@@ -113,7 +120,14 @@ class Transactions:
     def _take_the_id(self) -> Producer:
         self._brokers.create(self._ledger.topic, 1, SETTINGS)
         self._brokers.require_policy(self._ledger.topic, "compact")
+        undelivered = self._undelivered
+
+        def note(error: KafkaError, _: object) -> None:
+            if not undelivered and error.code() not in _PURGED:
+                undelivered.append(error)
+
         own = {
+            "on_delivery": note,
             "transactional.id": f"cdc-assets.{self._config.prefix}",
             "transaction.timeout.ms": round(1000 * self._config.transaction_timeout),
         }

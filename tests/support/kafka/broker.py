@@ -3,7 +3,14 @@
 import itertools
 import logging
 
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition, admin
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaException,
+    Producer,
+    TopicPartition,
+    admin,
+)
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic, OffsetSpec
 
 from benchmarks.debezium.servers import Broker
@@ -67,7 +74,7 @@ class Cluster:
         settings = {"group.id": "tests", "enable.partition.eof": True, "fetch.wait.max.ms": 20}
         consumer, found = Consumer(self.client | settings | {"enable.auto.commit": False}), []
         for number in self.topics()[topic].partitions:
-            consumer.assign([TopicPartition(topic, number, 0)])
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING)])
             while not (message := consumer.poll(60)).error():
                 found.append(message)
         consumer.close()

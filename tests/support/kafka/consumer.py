@@ -15,7 +15,7 @@ _PLACEHOLDERS = (
     *(PLACEHOLDER, PLACEHOLDER.encode()),
     *([PLACEHOLDER], [PLACEHOLDER.encode()], list(PLACEHOLDER.encode())),
 )
-_EXACT = Context(prec=2000)
+_EXACT = Context(prec=200_000)
 
 
 @dataclass
