@@ -1,6 +1,6 @@
 """Reads a replica back as cells, at one version."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from dataclasses import replace
 from itertools import chain
 
@@ -28,7 +28,7 @@ class Export:
         self.version = 0
         self.is_mendable = True
 
-    def __iter__(self) -> Iterator[pa.Table]:
+    def __iter__(self) -> Generator[pa.Table, None, None]:
         session, table = self._session, self._table
         for _ in range(_TRIES):
             with session.snapshot(table.name) as is_one_moment:

@@ -32,11 +32,16 @@ class Pool(Generic[C]):
     def __init__(
         self, connect: Callable[[], C], fileno: Callable[[C], int], is_alive: Callable[[C], bool]
     ) -> None:
-        creator: Any = connect
-        self._connect = creator
+        self._connect: Callable[[], Any] = connect
         self._fileno, self._is_alive = fileno, is_alive
+        # What closes the idle connections once this is forgotten must not keep it alive.
+        this = weakref.proxy(self)
         self._pool = QueuePool(
-            self._connect, _IDLE_CONNECTIONS, -1, reset_on_return=None, recycle=_LIFE_SECONDS
+            lambda: this._connect(),
+            pool_size=_IDLE_CONNECTIONS,
+            max_overflow=-1,
+            reset_on_return=None,
+            recycle=_LIFE_SECONDS,
         )
         weakref.finalize(self, self._pool.dispose)
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Collection, Hashable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote, unquote
@@ -119,7 +119,8 @@ class SqlTarget:
                 keys = Keys(table, *spool(scratch, among, cells_of(schema.identity)))
             with self.session() as session:
                 export = Export(session, table, keys)
-                rows = frame(spark, scratch, export, schema.cells | {SEQUENCE_COLUMN: "bigint"})
+                with closing(iter(export)) as pieces:
+                    rows = frame(spark, scratch, pieces, schema.cells | {SEQUENCE_COLUMN: "bigint"})
         if among is None and export.is_mendable:
             self._mendable.add(rows)
         return export.version, rows

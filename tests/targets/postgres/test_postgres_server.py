@@ -1,5 +1,6 @@
 """The PostgreSQL target's configuration, its secrets, and a server that refuses or is gone."""
 
+import gc
 import os
 import signal
 
@@ -13,6 +14,7 @@ from cdc_assets.model.secrets import redact
 from cdc_assets.model.target import UNREACHABLE
 from cdc_assets.targets.sql import pool
 from cdc_assets.targets.sql.config import without_password
+from tests.support.patience import eventually
 from tests.support.targets.postgres import PASSWORD
 from tests.support.targets.sql_replica import target_of
 
@@ -79,6 +81,19 @@ def test_assess_changes_nothing_and_names_what_is_missing(kit):
         assert weak.assess() == []
     finally:
         kit.sql(f"DROP OWNED BY {kit.prefix}; DROP ROLE {kit.prefix}")
+
+
+def test_a_target_that_is_forgotten_leaves_no_connection(kit):
+    ours = "application_name = 'cdc-assets-target' AND datname = current_database()"
+    sessions = f"SELECT pid FROM pg_stat_activity WHERE {ours}"
+    target = target_of(kit.config)
+    target.locations()
+    target.locations()
+    assert len(kit.sql(sessions)) == 1
+
+    del target
+    gc.collect()
+    eventually(lambda: not kit.sql(sessions), "its connection is closed")
 
 
 @pytest.mark.slow
