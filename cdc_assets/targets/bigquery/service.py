@@ -22,13 +22,13 @@ from cdc_assets.model.secrets import redact
 from cdc_assets.targets.bigquery.config import BigQueryConfig
 from cdc_assets.targets.sql.dialect import Dialect
 
-_SCOPES = ["https://www.googleapis.com/auth/bigquery"]
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _REQUEST_SECONDS = 60
 _RETRY_SECONDS = 30
 _LOADS_AT_ONCE = 200
 _LIMITS = {"rateLimitExceeded", "jobRateLimitExceeded", "quotaExceeded"}
 _PASSING = {"backendError", "jobBackendError", "internalError", "jobInternalError", "notFound"}
-_PASSING |= {"timeout", "stopped", "tableUnavailable", "conditionNotMet"}
+_PASSING |= {"timeout", "stopped", "tableUnavailable", "conditionNotMet", "duplicate"}
 # BigQuery gives these the reason of a wrong query.
 _CLASHES = ("concurrent update", "concurrent transaction")
 

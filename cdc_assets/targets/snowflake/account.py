@@ -147,10 +147,10 @@ class Account:
 
 
 def _said(error: errors.Error) -> str:
-    text = error.raw_msg or type(error).__name__
+    text = (error.raw_msg or type(error).__name__).replace("'STATEMENT_ERROR'", "STATEMENT_ERROR")
     if (error.sqlstate or "").startswith(("22", "P0")):
         # What a data error quotes is a row's value.
-        text = re.sub(r"(?s)(?<!type )'(?!STATEMENT_ERROR| on line).*'", "'…'", text)
+        text = re.sub(r"(?s)'.*'", "'…'", text)
     return redact(" ".join(text.split()))[:500]
 
 

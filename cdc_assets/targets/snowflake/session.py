@@ -30,10 +30,13 @@ _COPY = """
 _TRANSACTION = """BEGIN
 BEGIN TRANSACTION;
 {guard};
-IF (SQLROWCOUNT = 0) THEN ROLLBACK; RETURN 0; END IF;
+IF (SQLROWCOUNT > 0) THEN
 {statements};
 COMMIT;
 RETURN 1;
+END IF;
+ROLLBACK;
+RETURN 0;
 EXCEPTION WHEN OTHER THEN ROLLBACK; RAISE;
 END"""
 # DROP SCHEMA takes these along, even with RESTRICT.
@@ -127,7 +130,7 @@ class SnowflakeSession(WarehouseSession):
         self._cluster(table)
 
     def alter(self, table: Table, found: Found, renamed: Mapping[str, str], rekeyed: bool) -> None:
-        if rekeyed:
+        if rekeyed and self._is_clustered(table.name):
             # A column of the clustering key cannot be dropped.
             self.run(f"ALTER TABLE {self.full(table.name)} DROP CLUSTERING KEY")
         super().alter(table, found, renamed, rekeyed)
@@ -145,6 +148,10 @@ class SnowflakeSession(WarehouseSession):
     def _cluster(self, table: Table) -> None:
         if columns := ", ".join(self.quote(field.name) for field in clustering(table)):
             self.run(f"ALTER TABLE {self.full(table.name)} CLUSTER BY ({columns})")
+
+    def _is_clustered(self, name: Name) -> bool:
+        like = self._shown(f"SHOW TABLES LIKE '{name.table}' IN SCHEMA {self.quote(name.schema)}")
+        return any(each["name"] == name.table and each["cluster_by"] for each in like or ())
 
     def _shown(self, sql: str) -> list[dict[str, Any]] | None:
         """None if what it names is not there. It wakes no warehouse."""

@@ -9,16 +9,17 @@ import threading
 from importlib import import_module
 
 import duckdb
+import pyarrow as pa
 import uvicorn
-from fakesnow import transforms
+from fakesnow import arrow, transforms
 from fakesnow.cursor import FakeSnowflakeCursor
 from snowflake.connector.errors import ProgrammingError
 
 NAME = r'"[^"]+"\."[^"]+"'
 BLOCK = re.compile(
     r"BEGIN\nBEGIN TRANSACTION;\n(?P<guard>.+?);\n"
-    r"IF \(SQLROWCOUNT = 0\) THEN ROLLBACK; RETURN 0; END IF;\n(?P<statements>.+);\n"
-    r"COMMIT;\nRETURN 1;\nEXCEPTION WHEN OTHER THEN ROLLBACK; RAISE;\nEND",
+    r"IF \(SQLROWCOUNT > 0\) THEN\n(?P<statements>.+);\nCOMMIT;\nRETURN 1;\nEND IF;\n"
+    r"ROLLBACK;\nRETURN 0;\nEXCEPTION WHEN OTHER THEN ROLLBACK; RAISE;\nEND",
     re.DOTALL,
 )
 NO_ROWS = "SELECT '' AS \"schema_name\" WHERE FALSE"
@@ -116,7 +117,8 @@ def _block(run, guard, statements):
 def _note_lengths(sql):
     if found := re.match(rf"(CREATE|ALTER) TABLE ({NAME}) ", sql):
         if found[1] == "CREATE":
-            declared[found[2]], clustered[found[2]] = {}, ""
+            copied = declared.get(sql.rpartition(" FROM ")[2], {})
+            declared[found[2]], clustered[found[2]] = dict(copied), ""
         lengths = declared.setdefault(found[2], {})
         lengths.update(re.findall(r'"(\w+)" ((?:VARCHAR|BINARY)\(\d+\))', sql))
         if (renamed := re.search(r'RENAME COLUMN "(\w+)" TO "(\w+)"', sql)) and renamed[
@@ -125,12 +127,19 @@ def _note_lengths(sql):
             lengths[renamed[2]] = lengths.pop(renamed[1])
 
 
+def with_nulls(times, convert=arrow.timestamp_to_sf_struct):
+    """A NULL would arrive as 1970."""
+    parts, nulls = convert(times), pa.array(times.is_null().to_pylist())
+    return pa.StructArray.from_arrays(parts.flatten(), fields=list(parts.type), mask=nulls)
+
+
 def parsed(sql):
     """The server asks only what kind of statement it is."""
     return parse_one(sql if sql.lstrip().startswith(("UPDATE", "INSERT", "DELETE")) else "SELECT 1")
 
 
 FakeSnowflakeCursor.execute, server.parse_one = emulated, parsed
+arrow.timestamp_to_sf_struct = with_nulls
 # It would hold NUMBER(38,0) in 64 bits.
 transforms.integer_precision = lambda expression: expression
 uvicorn.run(server.app, host=sys.argv[1], port=int(sys.argv[2]), log_level="warning")
