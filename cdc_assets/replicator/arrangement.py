@@ -6,6 +6,7 @@ from functools import partial
 
 from cdc_assets.model.errors import CdcError
 from cdc_assets.replicator.attempts import Attempts
+from cdc_assets.replicator.bad_values import BAD_VALUE
 from cdc_assets.replicator.copier import Copier
 from cdc_assets.replicator.placement import Placement
 from cdc_assets.replicator.relays import relaying_ancestors
@@ -58,9 +59,14 @@ class Arrangement:
 
     def workable(self, view: View, despite: str | None = None) -> list[TableRecord]:
         """`despite` is the code of a failure whose back-off does not count."""
+        backlog_end = self.copier.capture.caught_up_at
+        has_backlog = backlog_end is None or view.replicator.last_sequence < backlog_end
 
         def is_due(table_id: str) -> bool:
             error = view.replicas[table_id].error
+            if has_backlog and error and error.code == BAD_VALUE:
+                # A run tries it once, so not before it has the change that may mend the value.
+                return False
             return self.attempts.is_due(table_id) or (error is not None and error.code == despite)
 
         return [
