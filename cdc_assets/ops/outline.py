@@ -15,14 +15,9 @@ from dagster import (
 from cdc_assets.model.config import SchedulesConfig
 from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.model.schema import RESCUED_COLUMN, SEQUENCE_COLUMN, Column, Schema
-from cdc_assets.model.target import Target
+from cdc_assets.model.target import Target, Versioned
 from cdc_assets.ops.keys import Keys
 from cdc_assets.replicator.project import Replicator
-
-_OWN_COLUMNS = (
-    (SEQUENCE_COLUMN, "bigint", "The sequence number of the row's last change."),
-    (RESCUED_COLUMN, "map<string,string>", "Source text that did not fit its column."),
-)
 
 
 @dataclass(frozen=True)
@@ -105,6 +100,9 @@ def outlines(replicator: Replicator) -> list[Outline]:
 def _own_columns(target: Target) -> tuple[TableColumn, ...]:
     if isinstance(target, Forwarding):
         return ()
-    return tuple(
-        TableColumn(name, target.column_type(kind), about) for name, kind, about in _OWN_COLUMNS
+    sequence = target.column_type("bigint")
+    rescued = "map<string,string>" if isinstance(target, Versioned) else "json"
+    return (
+        TableColumn(SEQUENCE_COLUMN, sequence, "The sequence number of the row's last change."),
+        TableColumn(RESCUED_COLUMN, rescued, "Source text that did not fit its column."),
     )

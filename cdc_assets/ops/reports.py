@@ -41,16 +41,14 @@ class Report:
 
 def reports(now: Status) -> Iterator[Report]:
     """Of every asset that holds something, in lineage order."""
+    written = [table for table in now.tables if table.version is not None]
     # A table has one snapshot asset, which follows the target that has had the most copies.
-    most = {table.id: table for table in sorted(now.tables, key=lambda table: table.copies)}
-    for table in now.tables:
-        if table.version is None:
-            continue
-        keys = keys_of(now, table)
-        if table.copies and table is most[table.id]:
+    for table in {table.id: table for table in sorted(written, key=lambda t: t.copies)}.values():
+        if table.copies:
             copied = {"dagster/row_count": table.copied_rows, "copies": table.copies}
-            yield Report(keys.snapshot, copied | {"table_id": table.id})
-        yield Report(keys.replica, _replica_metadata(now, table))
+            yield Report(keys_of(now, table).snapshot, copied | {"table_id": table.id})
+    for table in written:
+        yield Report(replica_key(now, table), _replica_metadata(now, table))
 
 
 def with_retained_log(replicator: Replicator, now: Status) -> Status:

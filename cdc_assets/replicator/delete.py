@@ -116,6 +116,11 @@ def _clear_target(replicator: Replicator, lease: Lease, done: Deletion, drop: bo
     # What a lost state store left behind. It cannot be proved ours, so it is never dropped.
     lost = all(record.version is None for record in records)
     refused_at = {record.location for record in records if record.version is None}
+    # Two URLs may mean one place, where the target that came second was refused.
+    for beside in replicator.each_target:
+        others |= {
+            r.location for r in beside.store.view().replicas.values() if r.version is not None
+        }
     for location in target.locations() if refused_at or lost else ():
         is_free = location not in others and not _is_in_another_target(replicator, location)
         if is_free and (lost or location in refused_at):
