@@ -11,7 +11,7 @@ from chaos import bank
 from chaos.database import Database, Row
 from chaos.state import Cut, State
 
-_OWN_COLUMNS = {"_sequence_num", "_rescued"}
+_OWN_COLUMNS = {"_sequence_num", "_rescued", "_row_hash"}
 
 Records = list[dict[str, Any]]
 Ledger = dict[tuple[int, str, str], set[int]]
