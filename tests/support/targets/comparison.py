@@ -34,6 +34,10 @@ def assert_holds_source(url, kit, table_status):
         cells, texts = {}, {} if is_taken else _rescued(rows, names)
         for column, kind in truth.types.items():
             cells[column] = [_sendable(row.get(names[column]), kind) for row in rows]
+            for number, text in list(texts.get(column, {}).items()):
+                # ISO 8601 signs the years before 1, and PostgreSQL does not read those.
+                if kind.startswith(("date", "timestamp")) and re.match(r"-\d+-", text):
+                    cells[column][number] = _from_json(texts[column].pop(number), kind)
             for number, cell in enumerate(cells[column]):
                 if isinstance(cell, str) and kind != "string":
                     texts.setdefault(column, {})[number], cells[column][number] = cell, None
