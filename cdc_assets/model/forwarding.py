@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
+from cdc_assets.model.config import ReplicatorConfig
 from cdc_assets.model.events import Offset
 from cdc_assets.model.schema import Column, Schema
 from cdc_assets.model.target import Replica, Step
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 TRUNCATE = "truncate"
 """The `_operation` of an event that has no cells, and stands alone in its `Logged`."""
+
+
+def wants_old_rows(replicator: ReplicatorConfig) -> bool:
+    """Whether a source should stage all of a row's old values, not just the key."""
+    return any(getattr(target, "takes_old_rows", False) for target in replicator.targets.values())
 
 
 class Logged(NamedTuple):

@@ -44,8 +44,9 @@ class _Group:
 
 
 class Decoder:
-    def __init__(self, tracker: Tracker, charsets: Charsets) -> None:
+    def __init__(self, tracker: Tracker, charsets: Charsets, *, old_rows: bool) -> None:
         self.tracker = tracker
+        self._old_rows = old_rows
         self.ordinals = 0
         self.size = 0
         """The bytes of the batch's row events."""
@@ -166,8 +167,9 @@ class Decoder:
             return None
         events = [(change.kind, change.data) for change in group.changes]
         referred = {field.id for link in group.links for field in link.referred or ()}
+        old = {field.id for field in table.definition.fields} if self._old_rows else referred
         try:
-            rows = decode_rows(events, group.table_map, table.definition, referred, self._charsets)
+            rows = decode_rows(events, group.table_map, table.definition, old, self._charsets)
         except InDoubtError as error:
             self._doubt(group.name, error.problem.message)
             return None

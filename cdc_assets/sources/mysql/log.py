@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from cdc_assets.model.config import BatchConfig, ReplicatorConfig
 from cdc_assets.model.errors import InDoubtError, stopped
 from cdc_assets.model.events import BatchEnd, Event, Offset
+from cdc_assets.model.forwarding import wants_old_rows
 from cdc_assets.model.source import Bookmark
 from cdc_assets.sources.mysql.aim import Aim
 from cdc_assets.sources.mysql.charsets import Charsets
@@ -42,7 +43,9 @@ class MySqlLog:
         tables = [*memory.unselected, *map(MEMORY.validate_python, bookmark.tables.values())]
         selection = Selection(connection, server.database, replicator)
         self._tracker = Tracker(selection, tables, memory.retired)
-        self._decoder = Decoder(self._tracker, Charsets(server))
+        self._decoder = Decoder(
+            self._tracker, Charsets(server), old_rows=wants_old_rows(replicator)
+        )
         self._prepared = Prepared(server, memory.prepared)
         self._last_commit: float | None = None
         self._aim: Aim | None = None

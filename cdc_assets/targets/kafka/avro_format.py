@@ -25,6 +25,8 @@ def avro_schema(schema: Json, defined: set[str]) -> Json:
         found["connect.type"] = kind
     elif kind == "array":
         found["items"] = avro_schema(schema["items"], defined)
+    elif kind == "map":
+        found["values"] = avro_schema(schema["values"], defined)
     elif kind == "struct" and name in defined:
         found = name
     elif kind == "struct":

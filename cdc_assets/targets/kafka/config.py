@@ -1,6 +1,6 @@
 """Kafka's own keys under `target`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 
@@ -25,6 +25,8 @@ _OURS = (
 
 
 class KafkaTargetConfig(TlsLoginConfig):
+    takes_old_rows: ClassVar[bool] = True
+
     sasl_mechanism: Mechanism = "PLAIN"
     client: ClientSettings = {}  # noqa: RUF012
     format: Literal["json", "json_without_schemas", "avro"] = "json"

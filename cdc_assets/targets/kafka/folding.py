@@ -90,7 +90,7 @@ class Playback:
         self, polled: Iterable[list[Message]], step_end: int
     ) -> Iterator[tuple[bytes | None, list[bytes], list[Json]]]:
         """Envelopes of one shape, without those of our later steps."""
-        held: list[tuple[bytes | None, bytes, Json]] = []
+        held: list[tuple[Json, bytes, Json]] = []
         size, last_key = 0, None
         for messages in chain(polled, [[]]):
             for message in messages:

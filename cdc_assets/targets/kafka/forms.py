@@ -47,7 +47,7 @@ def form_of(column: Column, connector: str) -> Form:
 
 def schema_of(kind: str, name: str = "", *, optional: bool = True, **more: Json) -> Json:
     """With its keys in Connect's order, since a key's bytes choose its partition."""
-    inner = {key: more.pop(key) for key in ("fields", "items") if key in more}
+    inner = {key: more.pop(key) for key in ("fields", "items", "keys", "values") if key in more}
     named = {"name": name, "version": 1} if name else {}
     return {"type": kind, **inner, "optional": optional, **named, **more}
 
@@ -77,7 +77,7 @@ def _form(kind: str, declared: str, connector: str) -> Form:
     if kind == "timestamp_ntz":
         return _counted("int64", "MicroTimestamp", 1, (2**63 - 1, -(2**63)))
     if kind == "timestamp":
-        zoned = partial(_zoned, digits=digits if connector == MYSQL else 6)
+        zoned = partial(_zoned, digits=digits)
         infinities = {text: text for text in ("infinity", "-infinity")}
         return Form(_time("string", "ZonedTimestamp"), zoned, infinities=infinities)
     logical = f"io.debezium.data.{_TEXTS[name]}" if kind == "string" and name in _TEXTS else ""
@@ -131,7 +131,10 @@ def _mysql(kind: str, name: str, sizes: list[int]) -> Form | None:
             return _each(_point(), spellings.geometry_point)
         case _ if re.fullmatch(_SHAPES, name):
             fields = [_required("bytes", "wkb"), schema_of("int32", field="srid")]
-            return _each(_record("geometry.Geometry", "Geometry", fields), spellings.geometry)
+            text = schema_of("string", optional=False)
+            fields += [schema_of("map", keys=text, values=text, field="extensions")]
+            schema = _record("geometry.Geometry", "Geometry", fields) | {"version": 2}
+            return _each(schema, spellings.geometry)
     return None
 
 

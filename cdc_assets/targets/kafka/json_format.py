@@ -27,7 +27,7 @@ def json_texts(values: pa.Array) -> pa.Array:
 def _given(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_struct(kind):
-        parts = []
+        parts: list[pa.Array | str] = []
         for name, member in zip(kind.names, values.flatten(), strict=True):
             parts += [f"{',' if parts else ''}{compact(name)}:", json_texts(member)]
         return _joined(pa.repeat("{", len(values)), *parts, "}")

@@ -87,7 +87,7 @@ class Ledger:
     def catch_up(self) -> "Ledger":
         with self._lock:
             listed = self._brokers.listed(self.topic)
-            if (identity := listed and listed.identity) != self._identity:
+            if (identity := listed.identity if listed else None) != self._identity:
                 self.entries, self.shapes, self.count = {}, {}, self.count + 1
                 self._identity = None
                 self._offset = self._brokers.starts(self.topic, listed)[0] if listed else 0

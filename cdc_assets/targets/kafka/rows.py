@@ -14,7 +14,7 @@ from cdc_assets.model.arrays import Mask, as_mask
 from cdc_assets.model.columnar import arrow_type, from_plain
 from cdc_assets.model.debezium.fields import from_connect
 from cdc_assets.model.debezium.types import kind_of
-from cdc_assets.model.schema import Column, Json, Schema
+from cdc_assets.model.schema import Column, Fill, Json, Schema
 from cdc_assets.targets.kafka.forms import MYSQL, Form, form_of
 from cdc_assets.targets.kafka.json_format import json_texts
 from cdc_assets.targets.kafka.origin import OTHER
@@ -122,3 +122,19 @@ class RowShape:
             if not (default is None or is_named or field["type"] == "array"):
                 field["default"] = default
         return field | {"field": self.names[column.id]}
+
+
+def is_followed(
+    sent: list[Json], old: Schema, coming: list[RowShape], *, has_defaults: bool
+) -> bool:
+    """A reader knows a column only by its name, and its old rows only by its default."""
+    new, records = coming[-1], (*sent, *(shape.record for shape in coming))
+    known = {(c["id"], c["field"]["field"]) for record in records for c in record["columns"]}
+    names, taken = new.names, set(new.names.values())
+    if any(names.get(id_) != name for id_, name in known if id_ in names or name in taken):
+        return False
+    return all(
+        has_defaults and "default" in new.fields[column.id]
+        for column in new.schema.columns
+        if column.id not in old.ids and column.fill not in (None, Fill(None))
+    )

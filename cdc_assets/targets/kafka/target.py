@@ -13,7 +13,7 @@ from cdc_assets.machine.kafka.registry import SchemaRegistry
 from cdc_assets.model.config import TargetConfig
 from cdc_assets.model.errors import CdcError, InDoubtError, Problem
 from cdc_assets.model.forwarding import Logged, Upstream
-from cdc_assets.model.schema import Column, Fill, Schema
+from cdc_assets.model.schema import Column, Schema
 from cdc_assets.model.target import UNREACHABLE, Atomicity, Diff, Replica, Scratch, Step, Written
 from cdc_assets.targets.kafka import copies, names
 from cdc_assets.targets.kafka.config import KafkaTargetConfig
@@ -22,7 +22,7 @@ from cdc_assets.targets.kafka.forms import form_of, spelled
 from cdc_assets.targets.kafka.ledger import Entry
 from cdc_assets.targets.kafka.messages import Batch, Encoder, shape_for
 from cdc_assets.targets.kafka.origin import OTHER, Origin, connector_of
-from cdc_assets.targets.kafka.rows import placeholder_for
+from cdc_assets.targets.kafka.rows import is_followed, placeholder_for
 from cdc_assets.targets.kafka.topics import Topics
 from cdc_assets.targets.sql.transfer import spool
 
@@ -102,23 +102,12 @@ class KafkaTarget:
         return placeholder_for(column, form, self._config.unavailable_value) is not None
 
     def can_follow(self, replica: Replica, schemas: Sequence[Schema]) -> bool:
-        """A reader knows a column only by its name, and its old rows only by its default."""
         with self._connected() as topics:
             entry = topics.entry(replica.location)
             sent = [topics.ledger.shapes[name] for name in entry.span.shapes] if entry else []
         shapes = [shape_for(self._config, s, connector_of(self._upstream)) for s in schemas]
-        ids = schemas[-1].ids
-        records = (*sent, *(shape.record for shape in shapes))
-        known = {(c["id"], c["field"]["field"]) for record in records for c in record["columns"]}
-        names, taken = shapes[-1].names, set(shapes[-1].names.values())
-        if any(names.get(id_) != name for id_, name in known if id_ in ids or name in taken):
-            return False
         has_defaults = self._config.format != "json_without_schemas"
-        return all(
-            has_defaults and "default" in shapes[-1].fields[column.id]
-            for column in schemas[-1].columns
-            if column.id not in replica.schema.ids and column.fill not in (None, Fill(None))
-        )
+        return is_followed(sent, replica.schema, shapes, has_defaults=has_defaults)
 
     def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
         with self._connected() as topics:

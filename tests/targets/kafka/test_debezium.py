@@ -6,6 +6,7 @@ Whatever is set apart here is listed in docs/kafka-target.md.
 import base64
 import json
 import math
+from datetime import datetime
 
 import pytest
 
@@ -89,7 +90,8 @@ def run(request, tmp_path_factory, engine):
 
         columns = ", ".join(f"c{n} {spelling}" for n, spelling in enumerate(types))
         lab.sql(f"CREATE TABLE wide (id int PRIMARY KEY, {columns})")
-        lab.sql("CREATE TABLE plain (id int, part varchar(9), note text, PRIMARY KEY (part, id))")
+        key = "id, part" if kind == "postgres" else "part, id"
+        lab.sql(f"CREATE TABLE plain (id int, part varchar(9), note text, PRIMARY KEY ({key}))")
         lab.sql("CREATE TABLE keyless (n int)")
         if kind == "postgres":
             lab.sql("ALTER TABLE keyless REPLICA IDENTITY FULL")
@@ -112,9 +114,14 @@ def run(request, tmp_path_factory, engine):
         yield kind, read, registry
 
 
+def parsed(data):
+    """Before version 19, Java prints the smallest normal `float` with a needless digit."""
+    return json.loads(data.replace(b"1.17549435E-38", b"1.1754944E-38"))
+
+
 def comparable(message, kind, prefix):
     def loaded(data):
-        return data and json.loads(data.replace(f'"{prefix}'.encode(), b'"PREFIX'))
+        return data and parsed(data.replace(f'"{prefix}'.encode(), b'"PREFIX'))
 
     headers = {name: value for name, value in message.headers() if name.endswith("key")}
     found = {"key": loaded(message.key()), "headers": headers}
@@ -130,6 +137,11 @@ def comparable(message, kind, prefix):
     if payload["op"] == "r":
         assert source["snapshot"] != "false"
         others |= {*TIMES, "txId", "snapshot", "file"}
+        # From MySQL, Debezium's snapshot drops the trailing zeros that its changes have.
+        for field in value["schema"]["fields"][1]["fields"] if kind == "mysql" else ():
+            name, row = field["field"], payload["after"]
+            if field.get("name", "").endswith("ZonedTimestamp") and row[name]:
+                row[name] = datetime.fromisoformat(row[name])
     elif payload["op"] == "t" and kind == "mysql":
         others |= TIMES
         payload["transaction"] = None
@@ -179,7 +191,7 @@ def test_connects_converter_reads_it_and_would_write_the_same(run):
         messages = [message for table in TABLES for message in read(form, table)]
         ours = [data for message in messages for data in (message.key(), message.value()) if data]
         theirs = through_converter(ours, schemas=form == "json")
-        assert list(map(json.loads, theirs)) == list(map(json.loads, ours))
+        assert list(map(parsed, theirs)) == list(map(json.loads, ours))
         if form == "json":
             # To the byte, since that chooses the partition.
             assert {message.key() for message in messages} - {None} <= set(theirs)

@@ -9,7 +9,10 @@ from confluent_kafka.admin import NewTopic
 
 from cdc_assets.model import crash_points
 from cdc_assets.model.errors import TransientError
+from cdc_assets.model.target import UNREACHABLE
 from cdc_assets.targets.kafka import messages, transactions
+from tests.support.kafka.broker import Kafka
+from tests.support.kafka.consumer import changes_in
 
 pytestmark = pytest.mark.slow
 
@@ -123,3 +126,20 @@ def test_assess_names_a_refused_setting_and_a_newer_ledger(bench):
     bench.kit.kafka.create(ledger)
     bench.kit.kafka.send(ledger, [(b"topic/t", b'{"format": 2}')])
     assert [problem.code for problem in bench.replicator.target.assess()] == ["newer_ledger"]
+
+
+def test_a_broker_that_dies_in_mid_step_is_unreachable_and_loses_nothing(lab, monkeypatch):
+    with Kafka(lab.folder) as kafka:
+        target = {"url": f"kafka://{kafka.address}/p", "transaction_timeout": "15s"}
+        lab.configure(target=target, retry={"for": "1ms"})
+        lab.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (0)")
+        lab.sync()
+        at_mid_write(monkeypatch, [0], kafka.process.kill)
+        lab.sql("INSERT INTO t VALUES (1), (2)")
+        lab.sync(fails=True)
+        assert lab.table("t").error.code == UNREACHABLE
+
+        kafka.start()
+        lab.configure(target=target)
+        lab.sync()
+        assert [change.after["id"] for change in changes_in(kafka.read("p.public.t"))] == [0, 1, 2]
