@@ -51,7 +51,8 @@ class SpannerCatalogue(Session):
         if self._gathered is not None:
             yield
             return
-        self._gathered = statements = []
+        statements: list[str] = []
+        self._gathered = statements
         try:
             yield
         finally:

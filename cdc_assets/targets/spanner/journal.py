@@ -79,6 +79,10 @@ class Journal:
     def marked(self, pending: Pending) -> Message:
         return _row(self._pending, _PENDING, *self._name, FORMAT, *pending)
 
+    def emptied(self) -> list[Message]:
+        """For a step's last commit. What killed writers have stored goes too."""
+        return [removal(each, starting_with(*self._name)) for each in (self._parts, self._pending)]
+
     def discard(self, *attempt: str) -> None:
         """What was stored for a step that is not recorded: of that attempt, or else of any."""
 
@@ -119,7 +123,7 @@ class Journal:
             return True
         place = (*self._name, attempt)
         if not (first := list(transaction.read(self._parts, ["piece"], starting_with(*place), 1))):
-            mutations.append(removal(self._pending, starting_with(*self._name)))
+            mutations += self.emptied()
             return False
         piece = starting_with(*place, first[0][0].string_value)
         parts = transaction.read(self._parts, ["content"], piece)
@@ -134,8 +138,7 @@ class Journal:
             ledger = self._session.full(self._session.ledger(self._name))
             sql = f"UPDATE {ledger} SET dirty = TRUE, revision = @p2 WHERE {_NAMED}"
             transaction.update(sql, (*self._name, attempt))
-            for table in (self._parts, self._pending):
-                transaction.mutations.append(removal(table, starting_with(*self._name)))
+            transaction.mutations += self.emptied()
 
     def _read(self, reader: Reader) -> Pending | None:
         columns, table = ", ".join(list(_PENDING)[2:]), self._session.full(self._pending)

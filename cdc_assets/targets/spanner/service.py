@@ -46,11 +46,11 @@ class Service:
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
-        """After a failure no session is used again, since all may have ended."""
+        """After a failure of Spanner's no session is used again, since all may have ended."""
         session = self._session()
         try:
             yield Connection(self, session)
-        except CdcError:
+        except (CdcError, GeneratorExit):
             self._idle.append((time.monotonic(), session))
             raise
         except BaseException:

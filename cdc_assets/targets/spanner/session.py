@@ -11,7 +11,7 @@ import pyarrow as pa
 from cdc_assets.model.crash_points import passing
 from cdc_assets.targets.spanner import mutations, wire
 from cdc_assets.targets.spanner.catalogue import SpannerCatalogue
-from cdc_assets.targets.spanner.connection import Transaction
+from cdc_assets.targets.spanner.connection import Reader, Transaction
 from cdc_assets.targets.spanner.journal import Journal, Pending
 from cdc_assets.targets.spanner.mutations import MOST_MUTATIONS, Budget, Message, Piece
 from cdc_assets.targets.sql.ledger import Entry
@@ -89,7 +89,8 @@ class SpannerSession(SpannerCatalogue):
         if not (attempt.stored or (clears and self.has_more_rows(name, old_rows))):
             held = sorted(attempt.held, key=lambda piece: not piece.removes)
             clearing = [mutations.removal(name, mutations.starting_with())] if clears else []
-            return self._record(change, [*clearing, *(piece.mutation for piece in held)])
+            written = [*clearing, *(piece.mutation for piece in held)]
+            return self._record(change, written + attempt.journal.emptied())
         attempt.store()
         pending = Pending(attempt.name, change.planned.fingerprint, clears)
         if is_recorded := self._record(change, [attempt.journal.marked(pending)]):
@@ -112,7 +113,12 @@ class SpannerSession(SpannerCatalogue):
         return self.connection.transact(work)
 
     def scan(self, table: Table, among: Keys | None) -> Iterator[pa.Table]:
-        reader, names = self.connection.moment(), list(table.types)
+        # The ledger is read meanwhile, and a session holds one transaction at a time.
+        with self.dialect.service.connection() as connection:
+            yield from self._scan(connection.moment(), table, among)
+
+    def _scan(self, reader: Reader, table: Table, among: Keys | None) -> Iterator[pa.Table]:
+        names = list(table.types)
         key_sets = [mutations.starting_with()] if among is None else _key_sets(table, among)
         rows: list[Sequence[Message]] = []
         size = 0

@@ -142,7 +142,7 @@ class SpannerKit(Kit):
             rows = list(result)
         names = [_USUAL.get(field.name, field.name) for field in result.fields] if rows else []
         return [
-            {name: _plain(cell, types[name]) for name, cell in zip(names, row, strict=True)}
+            {name: _plain(cell, name, types) for name, cell in zip(names, row, strict=True)}
             for row in rows
         ]
 
@@ -187,14 +187,20 @@ def _is_aside(table):
     return table.startswith(("dropped_", "moving_", "past_"))
 
 
-def _plain(cell, kind):
+def _plain(cell, name, types):
     if isinstance(cell, list):
-        return [_plain(each, kind) for each in cell]
+        return [_plain(each, name, types) for each in cell]
     if isinstance(cell, bytes):
         return b64decode(cell)
-    if kind == "JSON" and cell is not None:
-        return {name: "".join(text) for name, text in cell.items()}
+    if types[name] == "JSON" and cell is not None:
+        return {column: _castable(text, types.get(column, "")) for column, text in cell.items()}
     return cell
+
+
+def _castable(text, kind):
+    """An array of moments that Spanner cannot hold is rescued as JSON, which has other brackets."""
+    is_json = kind in ("ARRAY<DATE>", "ARRAY<TIMESTAMP>") and text.startswith(('["', "[null"))
+    return f"{{{text[1:-1]}}}" if is_json else text
 
 
 KIT = SpannerKit
