@@ -31,6 +31,7 @@ def assert_both_equal(shop):
         assert_replica_equal(shop.url, asdict(table))
 
 
+@pytest.mark.slow
 def test_each_target_has_its_own_asset_checks_and_materializations(shop, eager):
     shop.stage()
     graph = shop.definitions().get_repository_def().asset_graph

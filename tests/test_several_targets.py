@@ -289,6 +289,26 @@ def test_removed_target_holds_nothing_back_and_may_return(lab):
 
 
 @pytest.mark.slow
+def test_target_that_returns_after_its_changes_were_pruned_is_copied(lab):
+    lab.sync()
+    lab.store.set_paused(True)
+    lab.sql("INSERT INTO t VALUES (3)")
+    lab.sync()
+    lab.store.set_paused(False)
+    aim(lab, {"one": "one"}, retention="10ms")
+    lab.sync()
+    with lab.store.database.write() as connection:
+        # So that the state store still remembers it, as it does for `retention`.
+        gone = t.targets.update().where(t.targets.c.target == "two")
+        connection.execute(gone.values(left_at=time.time() + 3600))
+    assert upkeep(lab)["staged_files_removed"] == 1
+    aim(lab, BOTH)
+    lab.sync()
+    lab.assert_equal()
+    assert copies(lab) == {"one": 1, "two": 2}
+
+
+@pytest.mark.slow
 def test_new_url_is_copied_to_unless_the_replicas_were_moved_there(run, lab):
     lab.sync()
     shutil.move(lab.folder / "one", lab.folder / "moved")

@@ -29,8 +29,8 @@ def _list_targets() -> None:
         sa.Column("epoch", sa.BigInteger, nullable=False, server_default="0"),
         sa.Column("left_at", sa.Double),
     )
-    columns = (sa.column("replicator"), sa.column("table_id"), sa.column("placed_as", sa.JSON))
-    replicas = sa.table("replicas", *columns)
+    placed_as = sa.column("placed_as", sa.JSON)
+    replicas = sa.table("replicas", sa.column("replicator"), sa.column("table_id"), placed_as)
     tables = sa.table("source_tables", *map(sa.column, ("replicator", "table_id", "standing")))
     same = (tables.c[key] == replicas.c[key] for key in ("replicator", "table_id"))
     # The selected ones come last, and win: only they have followed a change of URL.
