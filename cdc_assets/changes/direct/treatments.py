@@ -58,7 +58,7 @@ class Projection:
         kept = {n: values for n, values in columns.items() if n.removeprefix(BEFORE) not in cells}
         kept |= self._cells(events, pc.not_equal(events["_operation"], DELETE))
         if befores:
-            old = self._cells(before, events["_has_before"])
+            old = self._cells(before, columns.get("_has_before"))
             kept |= {BEFORE + name: values for name, values in old.items()}
         if "_left_out" in kept:
             kept["_left_out"] = self._left_out(kept["_left_out"].combine_chunks())
