@@ -42,6 +42,8 @@ class Change:
 class Session(Ledger):
     has_lasting_loads: ClassVar[bool] = True
     """Whether a crash can leave behind what `staged` makes."""
+    alias: ClassVar[str] = "held"
+    """What a statement calls the replica."""
 
     @contextmanager
     def staged(self, rows: Load | Keys) -> Iterator[Name | None]:
@@ -99,12 +101,12 @@ class Session(Ledger):
 
     def held(self, table: Table) -> str:
         """What `removal` calls the replica."""
-        return "held"
+        return self.alias
 
     def removal(self, table: Table, staged: Name, condition: str) -> str:
         """Several staged rows may meet the condition for one row."""
         return (
-            f"DELETE FROM {self.full(table.name)} AS held"
+            f"DELETE FROM {self.full(table.name)} AS {self.alias}"
             f" USING {self.full(staged)} AS given WHERE {condition}"
         )
 
@@ -117,21 +119,21 @@ class Session(Ledger):
         return f"given.{self.quote(field.name)}"
 
     def selected(self, field: Field) -> str:
-        """SQL for what `unload` is to read of the row `held`."""
-        return f"held.{self.quote(field.name)}"
+        """SQL for what `unload` is to read of the row `alias`."""
+        return f"{self.alias}.{self.quote(field.name)}"
 
     def scan(self, table: Table, among: Keys | None) -> Iterator[pa.Table]:
         """The rows as `table.fields`, at one moment. Those not `among` may be left out."""
         columns = ", ".join(map(self.selected, table.fields))
-        sql = f"SELECT {columns} FROM {self.full(table.name)} AS held"
+        sql = f"SELECT {columns} FROM {self.full(table.name)} AS {self.alias}"
         if among is None:
             yield from self.unload(sql, table.fields)
             return
         with self.staged(among) as staged:
             if staged:
-                match, *nulls = self._matches(table, "held", among.has_null_keys)
+                match, *nulls = self._matches(table, self.alias, among.has_null_keys)
                 found = f"EXISTS (SELECT 1 FROM {self.full(staged)} AS given WHERE {match})"
-                parts = [found, *(self._null_key(table, "held") for _ in nulls)]
+                parts = [found, *(self._null_key(table, self.alias) for _ in nulls)]
                 union = " UNION ALL ".join(f"{sql} WHERE {part}" for part in parts)
                 yield from self.unload(union, table.fields)
 
