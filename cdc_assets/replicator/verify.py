@@ -17,7 +17,6 @@ from cdc_assets.replicator.reading import Reading, needs_one_point
 from cdc_assets.replicator.retries import as_cdc_error
 from cdc_assets.replicator.run import Run, Until
 from cdc_assets.replicator.scratch import scratch
-from cdc_assets.replicator.stored import MOVED_ON
 from cdc_assets.replicator.verdict import Verdict
 from cdc_assets.replicator.verify_reads import Read, read_tables
 from cdc_assets.spark.engine import Engine
@@ -27,7 +26,6 @@ from cdc_assets.state.verdicts import record_verdict
 __all__ = ["Verdict", "verify"]
 
 _TRIES = 3
-_LOOKS = 8
 
 _Wanted = dict[Replicator, Collection[str] | None]
 """For each target, the ids of its tables; None for all."""
@@ -117,7 +115,7 @@ class _Check:
             if reads := read_tables(reading, before, _chosen(before, due)):
                 self.catch_up(wanted, heal=False)
             for each, ids in wanted.items():
-                judge = self._judge(each)
+                judge = Judge(each, self.engine, each.store.cut(), each.store.view())
                 for table in _chosen(judge.view, ids):
                     table_id = table.table_id
                     try:
@@ -134,24 +132,12 @@ class _Check:
                     record_verdict(each.store, _record(table_id, verdict))
         return again
 
-    def _judge(self, target: Replicator) -> Judge:
-        return Judge(target, self.engine, target.store.cut(), target.store.view())
-
-    def _verdict(
-        self, judge: Judge, table: TableRecord, read: Read | None, looks: int = _LOOKS
-    ) -> Verdict:
+    def _verdict(self, judge: Judge, table: TableRecord, read: Read | None) -> Verdict:
         if problem := _obstacle(judge.replicator, judge.view, table):
             return _unchecked(judge.view, table, problem)
         if not isinstance(read, tuple):
             raise read or altered(table)
-        try:
-            return judge.verdict(table, *read)
-        except TransientError as error:
-            if error.problem.code != MOVED_ON or not looks:
-                raise
-        # A target with no old versions has been merged into since. What was read still serves.
-        judge = self._judge(judge.replicator)
-        return self._verdict(judge, judge.view.tables[table.table_id], read, looks - 1)
+        return judge.verdict(table, *read)
 
     def _may_pass(self, error: CdcError, table: TableRecord, before: View) -> bool:
         if error.problem.code == "open_transaction":
