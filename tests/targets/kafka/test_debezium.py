@@ -6,6 +6,7 @@ Whatever is set apart here is listed in docs/kafka-target.md.
 import base64
 import json
 import math
+import re
 from datetime import datetime
 
 import pytest
@@ -191,6 +192,9 @@ def test_connects_converter_reads_it_and_would_write_the_same(run):
         messages = [message for table in TABLES for message in read(form, table)]
         ours = [data for message in messages for data in (message.key(), message.value()) if data]
         theirs = through_converter(ours, schemas=form == "json")
+        if form == "json":
+            # It writes these as text, as Debezium's topics show, and yet reads them as 0.
+            ours = [re.sub(rb'"(NaN|-?Infinity)"', b"0.0", data) for data in ours]
         assert list(map(parsed, theirs)) == list(map(json.loads, ours))
         if form == "json":
             # To the byte, since that chooses the partition.

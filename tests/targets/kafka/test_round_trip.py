@@ -11,7 +11,7 @@ from tests.support.sources import new_database
 pytestmark = pytest.mark.slow
 
 # The Kafka source has no other way to know these.
-DECLARED = {"price": "decimal(12,2)", "at": "ZonedTimestamp", "photo": "bytes", "id": "int32"}
+DECLARED = {"price": "decimal(12,2)", "at": "ZonedTimestamp", "photo": "bytes", "ratio": "double"}
 
 
 @pytest.mark.parametrize(
