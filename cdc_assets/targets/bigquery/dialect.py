@@ -19,6 +19,7 @@ from cdc_assets.targets.sql.warehouse import floats
 _RESERVED = (
     "_table_|_file_|_partition|_row_timestamp|__root__|_colidentifier"
     "|_change_(sequence_number|type|timestamp)"
+    f"|{BigQuerySession.alias}$"
 )
 _HOLDINGS = {
     "boolean": Holding("BOOL"),

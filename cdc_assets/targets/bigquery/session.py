@@ -35,6 +35,8 @@ END IF;"""
 
 class BigQuerySession(BigQueryCatalogue):
     json_to_text = "TO_JSON_STRING"
+    # A column of the same name would hide it, so no column is given this one.
+    alias = "_cdc_assets_held"
     _scanned = Name("", "")
 
     def placeholder(self, number: int) -> str:
@@ -98,7 +100,7 @@ class BigQuerySession(BigQueryCatalogue):
 
     def removal(self, table: Table, staged: Name, condition: str) -> str:
         return (
-            f"DELETE FROM {self.full(table.name)} AS held"
+            f"DELETE FROM {self.full(table.name)} AS {self.alias}"
             f" WHERE EXISTS (SELECT 1 FROM {self.full(staged)} AS given WHERE {condition})"
         )
 

@@ -29,7 +29,7 @@ _LOGIN_SECONDS = 30
 _SHORT_SECONDS = 120
 _IDLE_CONNECTIONS = 8
 _IDLE_SECONDS = 3000
-_NO_WAREHOUSE, _NOT_ALLOWED, _REFUSED_LOGIN = 606, 3001, 250001
+_NO_WAREHOUSE, _NOT_ALLOWED = 606, 3001
 # Cancelled, too many waiters, no lock in time, timed out; and a table that was dropped meanwhile.
 _PASSING = (604, 625, 630, MISSING)
 
@@ -90,7 +90,8 @@ class Account:
                 **self._credentials(),
             )
         except errors.DatabaseError as error:
-            if error.errno != _REFUSED_LOGIN or isinstance(error, errors.OperationalError):
+            # Its subclasses are for a server that gave no answer.
+            if type(error) is not errors.DatabaseError:
                 raise
             raise CdcError(
                 "target_login",
