@@ -213,5 +213,6 @@ def _by(schema: Schema, *more: str) -> str:
 
 
 def _commit(transaction: str, position: str, time: str) -> str:
-    parts = (f"coalesce({transaction}, 0)", f"coalesce({position}, '')", f"unix_micros({time})")
-    return f"concat_ws('/', {', '.join(f'CAST({part} AS string)' for part in parts)})"
+    """Debezium gives each change a position of its own, so an id is the better witness."""
+    name = f"coalesce(CAST(nullif({transaction}, 0) AS string), {position}, '')"
+    return f"concat_ws('/', {name}, CAST(unix_micros({time}) AS string))"

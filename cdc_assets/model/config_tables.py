@@ -78,7 +78,9 @@ class TableOptions(Section):
         for pair in _RIVALS:
             if any(map(given.get, pair)):
                 given = dict.fromkeys(pair, ()) | given
-        return self.model_copy(update=given | {"mask": self.mask | later.mask})
+        again = {name.lower() for name in later.mask}
+        earlier = {name: mask for name, mask in self.mask.items() if name.lower() not in again}
+        return self.model_copy(update=given | {"mask": earlier | later.mask})
 
 
 class TablesConfig(Section):

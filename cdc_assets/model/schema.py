@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from cdc_assets.model.errors import Problem
+
 Json = Any
 
 SEQUENCE_COLUMN = "_sequence_num"
@@ -114,10 +116,14 @@ class Origin:
     """Its names, present and former, that options refer to."""
     columns: tuple[tuple[int, str], ...] = ()
     """The same for its columns, dropped ones too. So an option survives a rename."""
-    suspects: tuple[tuple[int, str], ...] = ()
-    """Columns that may be a hidden one under a new name, each with that one's name."""
+    seen: tuple[str, ...] = ()
+    """Every name that a column has had while some were hidden."""
+    suspects: tuple[tuple[str, str], ...] = ()
+    """Names that may be a hidden column's too, each with the name that it is hidden by."""
     salt: str = ""
     """The key of `_row_key`, in hex. It never leaves the state store."""
+    refusal: Problem | None = None
+    """The source's own, while one of ours stands in its place."""
 
 
 @dataclass(frozen=True)

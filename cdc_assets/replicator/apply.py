@@ -17,6 +17,7 @@ from cdc_assets.replicator.cascades import all_events
 from cdc_assets.replicator.direct import Changes, unless_unsuited
 from cdc_assets.replicator.frames import Staged, no_rows
 from cdc_assets.replicator.logged import events_of, touched_rows
+from cdc_assets.replicator.projection import copy_reason
 from cdc_assets.replicator.steps import Prepared, Steps
 from cdc_assets.replicator.stored import stored_alike, stored_rows
 from cdc_assets.state.records import ReplicaRecord, TableRecord
@@ -114,6 +115,8 @@ def _merged(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step
 def _reshaped(steps: Steps, spark: SparkSession, record: ReplicaRecord, step: Step) -> Diff:
     replicator, replica = steps.replicator, steps.replicator.replica(record)
     old, new = replica.schema, replicator.replica(record, step.schema_version).schema
+    if reason := copy_reason(old, new):
+        raise InDoubtError("options_changed", reason)
     # Old rows read as NULL in a column that their files lack, so such a column needs no rewrite.
     filled = tuple(column for column in new.columns if column.id in old.ids or column.fill)
     target = replicator.target

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from cdc_assets.changes.direct.treatments import Projection
 from cdc_assets.model.errors import Problem
 from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Rows, TableInfo, Truncated
-from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Origin, Schema
 from cdc_assets.model.source import Log, Replaying
 from cdc_assets.replicator.event_files import write_events
 from cdc_assets.replicator.holds import Name, alterations, is_held
@@ -31,9 +31,14 @@ _IDLE_COMMIT_SECONDS = 5.0
 _RETURNED = "It is replicated again."
 _AWAITS_REPLAY = Problem(
     BAD_OPTIONS,
-    "A change in the source has changed what its options make of it.",
+    "Some of its changes were passed over while its options did not fit it.",
     "It is read again from its topic by itself.",
 )
+
+
+def _awaiting_replay(table: TableInfo) -> TableInfo:
+    origin = replace(table.schema.origin or Origin(table.schema), refusal=table.refusal)
+    return replace(table, schema=replace(table.schema, origin=origin), refusal=_AWAITS_REPLAY)
 
 
 def _is_ours(refusal: Problem | None) -> bool:
@@ -85,8 +90,11 @@ class BatchBuilder:
         table = projected(event.table, old, self.config, is_traced=can_copy and not event.doubt)
         reason = self._copy_reason(table)
         if reason and not (can_copy or event.doubt):
-            # Only its log can begin the table anew, which the next batch asks for.
-            table, reason = replace(table, refusal=table.refusal or _AWAITS_REPLAY), None
+            # Only its log can begin the table anew. If rows were passed over, the next batch asks
+            # it to. Otherwise a replica that cannot follow will, and one that is being built can.
+            reason = None
+            if table.id in self.muted:
+                table = _awaiting_replay(table)
         old_name, was = self.names.get(table.id, name), self.standings.get(table.id)
         reshaped = self._adopt(table)
         self.names[table.id], self.standings[table.id] = name, self._standing(name)

@@ -18,7 +18,7 @@ from cdc_assets.model.errors import TransientError
 from cdc_assets.model.schema import Schema
 from cdc_assets.model.source import Collating
 from cdc_assets.replicator.frames import Staged
-from cdc_assets.replicator.relays import Window, windows
+from cdc_assets.replicator.relays import Window, require_comparable, windows
 from cdc_assets.replicator.stored import MOVED_ON, stored_rows
 from cdc_assets.spark.failures import full_text
 
@@ -61,6 +61,7 @@ def _derived(
     for table_id, window in replayed.items():
         shape = shapes[table_id]
         for link in window.relayed:
+            require_comparable(shape, link)
             if _made_of(shape, link.columns) != _made_of(shapes[link.parent], link.parent_columns):
                 raise underivable("the two ends of a foreign key are masked or cast differently")
         if shape.shape.where and (window.start or not copied):

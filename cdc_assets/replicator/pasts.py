@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from cdc_assets.changes.compare import reconcile
 from cdc_assets.changes.conform import conform
-from cdc_assets.changes.direct.treatments import treated
+from cdc_assets.changes.direct.treatments import Projection, treated
 from cdc_assets.changes.versions import Truncate, all_versions, as_reloaded, version_diff, versions
 from cdc_assets.model.columnar import arrow_schema, shaped
 from cdc_assets.model.errors import CdcError, InDoubtError
@@ -70,13 +70,23 @@ def _recast(old: Schema, new: Schema) -> set[int]:
     }
 
 
+def _has_clear_key(old: Schema, new: Schema) -> bool:
+    """Whether the new schema has `_row_key`, and the old rows what it is made of."""
+    clear = {column.id: column.type for column in old.columns if not column.treatment}
+    key = new.in_source.key_columns
+    return ROW_KEY.id in new.key and all(widens(clear.get(c.id, ""), c.type) for c in key)
+
+
 def _carried(rows: DataFrame, old: Schema, new: Schema, secret: bytes) -> DataFrame:
     """The past is masked and cast as the present is. What was masked otherwise becomes NULL."""
-    if not (recast := _recast(old, new)):
+    recast, is_rekeyed = _recast(old, new), _has_clear_key(old, new)
+    if not (recast or is_rekeyed):
         return conform(rows, old, new)
     now = {column.id: column for column in new.columns}
     pairs = [(column, now[column.id]) for column in old.columns if column.id in recast]
-    between = replace(old, columns=tuple(now[c.id] if c.id in recast else c for c in old.columns))
+    kept = {c.id: now[c.id] if c.id in recast else c for c in old.columns}
+    kept |= {ROW_KEY.id: now[ROW_KEY.id]} if is_rekeyed else {}
+    between = replace(old, columns=tuple(kept.values()))
     cells = between.cells | {SEQUENCE_COLUMN: "bigint"}
 
     def convert(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -87,6 +97,8 @@ def _carried(rows: DataFrame, old: Schema, new: Schema, secret: bytes) -> DataFr
                 columns = {name: v for name, v in columns.items() if name not in was.cells}
                 if not was.mask and was.id != ROW_KEY.id:
                     columns |= treated(table, was, column, secret)
+            if is_rekeyed:
+                columns[ROW_KEY.cell] = Projection(new, secret).row_keys(table)
             yield from shaped(pa.table(columns), arrow_schema(cells)).to_batches()
 
     kinds = ", ".join(f"{name} {kind}" for name, kind in cells.items())

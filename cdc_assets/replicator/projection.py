@@ -28,7 +28,7 @@ def projected(
         return table
     naming = Naming(table, old, config.tables, is_traced)
     salt = old.origin.salt if old and old.origin else ""
-    origin = Origin(table.schema, naming.tables, naming.columns, naming.suspects, salt)
+    origin = Origin(table.schema, naming.tables, naming.columns, naming.seen, naming.suspects, salt)
     try:
         # A table that the source refuses may have come without its columns.
         if table.schema.columns or not table.refusal:
@@ -36,7 +36,7 @@ def projected(
         schema = _schema(naming, origin, old, config.secret)
     except CdcError as error:
         # The columns of the last that was accepted, so that lifting the refusal compares with it.
-        schema = replace(old or Schema((), ()), origin=origin)
+        schema = replace(old or Schema((), ()), origin=replace(origin, refusal=table.refusal))
         return replace(table, schema=schema, refusal=error.problem)
     is_plain = replace(schema, origin=None) == table.schema and not naming.matters
     return table if is_plain else replace(table, schema=schema)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
+from itertools import product
 from typing import Literal, TypeVar
 
 from cdc_assets.model.config_tables import TablesConfig
@@ -37,7 +38,10 @@ class Naming:
         # The last names too: the column may have been renamed just as the option was added.
         named = {(c.id, c.name.lower()) for c in (*was.schema.columns, *self.source.columns)}
         self.columns = tuple(sorted(pair for pair in {*was.columns, *named} if pair[1] in used))
-        self.suspects = self._suspects(was, is_traced)
+        before = _lower([*was.seen, *(column.name for column in was.schema.columns)])
+        now = _lower(column.name for column in self.source.columns)
+        self.seen = tuple(sorted(before | now)) if self.options.hides else ()
+        self.suspects = self._suspects(was, set() if is_traced else now - before)
 
     @property
     def matters(self) -> bool:
@@ -66,7 +70,7 @@ class Naming:
 
     def check(self) -> None:
         """Raises if a name is a slip, which for a mask would let clear values through."""
-        known = [name for _, name in self.columns]
+        known = {*self.seen, *(name for _, name in self.columns)}
         for glob in self._config.globs_of(self.tables):
             for key in _KEYS if glob in self.tables else ():
                 for name in getattr(self._config.options[glob], key):
@@ -76,26 +80,25 @@ class Naming:
                             f"`{key}` names {name}, and {self.table} has no such column.",
                             f"Did you mean {near[0]}?" if near else "Correct it in tables.options.",
                         )
-        for column in self.source.columns:
-            for name in (name for id_, name in self.suspects if id_ == column.id):
-                raise refused(
-                    f"{self.table} has lost its hidden column {name} and gained {column.name},"
-                    " and the source does not say whether they are the same.",
-                    f"Mask or exclude {column.name} too, or take {name} out of the options.",
-                )
+        for name, hidden in self.suspects:
+            raise refused(
+                f"{self.table} has lost its hidden column {hidden} and gained {name},"
+                " and the source does not say whether they are the same.",
+                f"Mask or exclude {name} too, or take {hidden} out of the options.",
+            )
 
-    def _suspects(self, was: Origin, is_traced: bool) -> tuple[tuple[int, str], ...]:
+    def _suspects(self, was: Origin, new: set[str]) -> tuple[tuple[str, str], ...]:
+        """Only the options end a suspicion, since a replay of the log brings old columns back."""
         hidden = _lower([*self.options.mask, *self.options.exclude_columns])
         borne = {name for id_, name in self.columns if id_ in self.source.ids}
-        lost = {name for id_, name in self.columns if id_ in was.schema.ids} - borne
-        new = () if is_traced else self.source.ids - was.schema.ids
-        found = {*was.suspects, *((id_, name) for id_ in new for name in lost)}
-        clear = {
-            column.id
-            for column in self.source.columns
-            if self.is_replicated(column) and not self._is_among(column, self.options.mask)
-        }
-        return tuple(sorted((id_, name) for id_, name in found if id_ in clear and name in hidden))
+        had = {name for id_, name in self.columns if id_ in was.schema.ids or not was.schema.ids}
+        found = {*was.suspects, *product(new, had - borne)}
+        included = _lower(self.options.include_columns)
+        return tuple(
+            (name, lost)
+            for name, lost in sorted(found)
+            if lost in hidden and name not in hidden and (name in included or not included)
+        )
 
     def _is_among(self, column: Column, names: Collection[str]) -> bool:
         return bool(self.chosen(column, dict.fromkeys(names, True)))

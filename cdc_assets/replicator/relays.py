@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from cdc_assets.changes.cascades.events import cascades_in
 from cdc_assets.changes.cascades.terms import Cascade, require_room, underivable
-from cdc_assets.model.schema import ForeignKey, Schema
+from cdc_assets.model.schema import ROW_KEY, ForeignKey, Schema
 from cdc_assets.replicator.frames import Staged
 from cdc_assets.state.records import Landed, View
 from cdc_assets.state.store import Store
@@ -112,16 +112,22 @@ def _window(staged: Staged, last: int) -> Window:
     window = Window(staged, [])
     for file in files:
         schema = replicator.store.schema(staged.table_id, file.schema_version)
-        for key in schema.foreign_keys:
-            _require_comparable(schema, key)
         rows = replicator.staging.read(file.path, file.format)
-        pairs = zip(cascades_in(rows, schema), rows["_transaction_id"].to_pylist(), strict=True)
-        cascades = [
-            cascade
-            for cascade, transaction_id in pairs
-            if (staged.truncated_at or 0) < cascade.sequence <= last
-            and not staged.beyond.holds(transaction_id)
-        ]
+        pairs = zip(
+            rows["_sequence_num"].to_pylist(), rows["_transaction_id"].to_pylist(), strict=True
+        )
+        rows = rows.filter(
+            [
+                (staged.truncated_at or 0) < sequence <= last
+                and not staged.beyond.holds(transaction)
+                for sequence, transaction in pairs
+            ]
+        )
+        used = set(rows["_foreign_key"].to_pylist() if "_foreign_key" in rows.column_names else ())
+        for key in schema.foreign_keys:
+            if key.name in used:
+                require_comparable(schema, key)
+        cascades = cascades_in(rows, schema)
         if cascades and window.cascades and window.foreign_keys != schema.foreign_keys:
             raise underivable("the foreign keys were altered meanwhile")
         if cascades:
@@ -130,10 +136,13 @@ def _window(staged: Staged, last: int) -> Window:
     return window
 
 
-def _require_comparable(schema: Schema, key: ForeignKey) -> None:
+def require_comparable(schema: Schema, key: ForeignKey) -> None:
     """A hash is equal just for the same value, which is all that a key with no collation asks."""
     columns = {column.id: column for column in schema.columns}
     for id_, collation in zip(key.columns, key.collations, strict=True):
         column = columns.get(id_)
         if column is None or (column.treatment and (collation or column.mask != "hash")):
             raise underivable("a column of its foreign key is masked, cast or not replicated")
+    rewrites = key.on_update or key.on_delete == "set null"
+    if rewrites and ROW_KEY.id in schema.key and set(key.columns) & set(schema.in_source.key):
+        raise underivable("it may have changed a key that only `_row_key` stands for")

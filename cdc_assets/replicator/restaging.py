@@ -17,7 +17,8 @@ def restaged(replicator: Replicator, view: View) -> Iterator[TableInfo]:
         if version in agreed:
             continue
         old = replicator.store.schema(record.table_id, record.schema_version)
-        refusal = None if record.refusal and record.refusal.code == BAD_OPTIONS else record.refusal
+        if (refusal := record.refusal) and refusal.code == BAD_OPTIONS:
+            refusal = old.origin.refusal if old.origin else None
         names = (record.table_id, record.schema_name, record.name)
         given = TableInfo(*names, old.in_source, record.warnings, refusal, record.waiting)
         table = projected(given, old, replicator.config)

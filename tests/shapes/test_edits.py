@@ -95,6 +95,17 @@ def test_past_outlives_a_new_type_and_is_masked_with_the_present(lab, cdc, mode)
 
 
 @pytest.mark.slow
+def test_deleted_rows_stay_when_their_key_is_hidden(lab):
+    lab.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1), (2, 2)")
+    shape(lab, mode="soft_delete")
+    lab.sync()
+    lab.sql("DELETE FROM t WHERE id = 1")
+    shape(lab, mode="soft_delete", exclude_columns="id")
+    lab.sync()
+    assert [(n, bool(end)) for n, end in rows(lab, "n", "_deleted_at")] == [(1, True), (2, False)]
+
+
+@pytest.mark.slow
 def test_history_is_rewound_and_replayed(lab, cdc):
     lab.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
     shape(lab, mode="history")

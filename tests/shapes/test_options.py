@@ -6,6 +6,7 @@ import pytest
 
 from cdc_assets.model.conditions import checked
 from cdc_assets.model.config import ReplicatorConfig
+from cdc_assets.model.config_tables import TableOptions
 from cdc_assets.model.events import TableInfo
 from cdc_assets.model.schema import Column, Fill, Schema
 from cdc_assets.replicator.projection import copy_reason, projected
@@ -43,6 +44,11 @@ def test_mask_follows_a_column_and_its_table_through_renames():
     assert masks(made({}, again, name="v", id=1, m=2)) == {"id": None, "m": None}
 
 
+def test_later_mask_wins_in_any_case():
+    first, later = TableOptions(mask={"email": "hash"}), TableOptions(mask={"EMAIL": "redact"})
+    assert list(first.overridden(later).mask.values()) == ["redact"]
+
+
 def test_dropped_column_is_no_slip_but_an_unknown_one_is():
     options = {"exclude_columns": "email"}
     assert masks(made(options, made(options), id=1)) == {"id": None}
@@ -58,6 +64,12 @@ def test_column_that_may_be_a_masked_one_renamed_stops_the_table_until_that_is_s
     unsure = made(options, first, is_traced=False, id=1, mail=3)
     assert "gained mail" in unsure.refusal.message
     assert made(options, unsure, id=1, mail=3).refusal == unsure.refusal
+    assert made(options, unsure, is_traced=False, id=1).refusal == unsure.refusal
+    unseen = replace(
+        first,
+        schema=replace(first.schema, origin=replace(first.schema.origin, schema=Schema((), ()))),
+    )
+    assert made(options, unseen, is_traced=False, id=1, mail=3).refusal == unsure.refusal
     both = {"mask": {"email": "redact", "mail": "redact"}}
     assert masks(made(both, unsure, id=1, mail=3)) == {"id": None, "mail": "redact"}
 
@@ -100,7 +112,7 @@ def test_which_edits_copy_a_table_again(before, after, is_copied):
 def test_another_mask_key_copies_the_table_again():
     old = made({"mask": {"email": "hash"}})
     assert copy_reason(old.schema, made({"mask": {"email": "hash"}}, old, key="new").schema)
-    assert copy_reason(replace(old.schema, origin=None), replace(old.schema, origin=None)) is None
+    assert not copy_reason(old.schema, made({"mask": {"email": "hash"}}, old).schema)
 
 
 def test_where_stays_with_a_renamed_column_and_sees_no_hidden_one():

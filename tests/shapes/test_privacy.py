@@ -127,6 +127,16 @@ def test_slip_in_a_mask_stages_nothing_until_it_is_mended(lab):
     assert places_of("SECRET", lab.folder) == set()
 
 
+def test_mending_a_slip_lifts_no_refusal_of_the_sources(lab):
+    lab.sql("CREATE TABLE cards (number text)")
+    codes = []
+    for name in ("number", "numbr", "number"):
+        lab.configure(tables={"options": {"public.cards": {"mask": {name: "redact"}}}})
+        lab.sync(fails=True)
+        codes.append(lab.table("cards").error.code)
+    assert codes[0] == codes[2] != codes[1]
+
+
 @pytest.mark.slow
 def test_masked_key_is_not_among_a_copys_bounds(mysql_database, tmp_path, engine):
     from tests.support.lab import Lab

@@ -34,6 +34,8 @@ def array(values, kind):
         ("float", 0.1, "0.1"),
         ("binary", b"\0\xff", "00ff"),
         ("date", date(2024, 2, 29), "2024-02-29"),
+        ("date", 2_000_000_000, "5477784-01-06"),
+        ("timestamp", 9 * 10**18, "287168-08-24 16:00:00.000000Z"),
         ("timestamp_ntz", NOON, "2024-02-29 12:00:00.000005"),
         ("timestamp", NOON.replace(tzinfo=UTC), "2024-02-29 12:00:00.000005Z"),
         ("array<int>", [1, None], "[1, null]"),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,10 @@ def texts(values: pa.Array) -> pa.Array:
     found = values.cast(pa.string())
     if pa.types.is_decimal(kind) and pc.any(pc.match_substring(found, "E")).as_py():
         return per_value(found, lambda text: format(Decimal(text), "f"), pa.string())
+    if pa.types.is_temporal(kind) and pc.any(is_far := pc.starts_with(found, "<")).as_py():
+        # Arrow's calendar ends in the year 32767.
+        far = pa.array(np.datetime_as_string(values.to_numpy(zero_copy_only=False)), pa.string())
+        return pc.if_else(is_far, pc.replace_substring(far, "T", " "), found)
     return found
 
 

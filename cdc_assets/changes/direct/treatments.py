@@ -73,11 +73,12 @@ class Projection:
             else:
                 cells |= {name: rows[name] for name in column.cells if name in rows.column_names}
         if ROW_KEY.id in self.schema.key:
-            keys = self._row_keys(rows)
+            keys = self.row_keys(rows)
             cells[ROW_KEY.cell] = keys if has_key is None else pc.if_else(has_key, keys, None)
         return cells
 
-    def _row_keys(self, rows: pa.Table) -> pa.Array:
+    def row_keys(self, rows: pa.Table) -> pa.Array:
+        """From the clear cells of the source's key."""
         assert self.schema.origin
         parts = []
         for column in sorted(self.schema.in_source.key_columns, key=lambda column: column.id):
