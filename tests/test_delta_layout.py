@@ -232,6 +232,17 @@ def test_mapping_renames_drops_and_adds_in_one_commit_with_no_rewrite(spark, tmp
 
 
 @slow
+def test_mapping_keeps_odd_names_as_they_are(spark, tmp_path):
+    names = ["a b", "a_b", "k.e`y", "it's", "${x}", "*", "a,;{}()=\n\t", " ", "größe"]
+    columns = [Column(n, name, "int", "") for n, name in enumerate(names, 2)]
+    table = Table(spark, tmp_path, Schema((ID, *columns), (1, 2)), column_mapping=True)
+    table.write("overwrite", (1,) * 10)
+    table.write("by_key", (1, 1, *[2] * 8))
+    assert table.rows == [(1, 1, *[2] * 8)]
+    assert [field.name for field in table.delta.schema().fields][1:-2] == names
+
+
+@slow
 def test_mapping_rewrites_where_the_old_files_would_be_wrong(spark, tmp_path):
     table = Table(spark, tmp_path, column_mapping=True)
     table.write("overwrite", (1, "secret", None, "NaN"))

@@ -58,7 +58,8 @@ def commit(
     options |= {"txnAppId": replica.writer, "txnVersion": str(step.number)}
     if diff.method == "overwrite":
         options["overwriteSchema"] = "true"
-        writer = writer.partitionBy([names[c.id] for c in partitions.columns_of(replica.schema)])
+        if partitioning := partitions.columns_of(replica.schema):
+            writer = writer.partitionBy(*(names[column.id] for column in partitioning))
     elif step.kind == "reshape":
         options["mergeSchema"] = "true"
     writer.options(**options).save(folder.for_spark)
