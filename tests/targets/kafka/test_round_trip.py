@@ -12,6 +12,7 @@ pytestmark = pytest.mark.slow
 
 # The Kafka source has no other way to know these.
 DECLARED = {"price": "decimal(12,2)", "at": "ZonedTimestamp", "photo": "bytes", "ratio": "double"}
+DECLARED |= {"id": "int32"}
 
 
 @pytest.mark.parametrize(
