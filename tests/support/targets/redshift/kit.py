@@ -8,7 +8,6 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import patch
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -21,6 +20,15 @@ from tests.support.targets.postgres import HOME, PostgresKit, quoted
 from tests.support.targets.redshift.proxy import Proxy
 
 TEXT, BINARY = "character varying(65535)", "binary varying(16777216)"
+
+
+@contextmanager
+def _variables(values):
+    """Puts back only these, since Spark sets variables of its own in whichever test starts it."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in values.items():
+            patch.setenv(name, value)
+        yield
 
 
 class RedshiftKit(PostgresKit):
@@ -44,7 +52,7 @@ class RedshiftKit(PostgresKit):
         with (
             ThrowawayPostgres(settings={"timezone": "Asia/Kathmandu"}) as postgres,
             S3Server() as store,
-            patch.dict(os.environ, {"AWS_EC2_METADATA_DISABLED": "true"}),
+            _variables({"AWS_EC2_METADATA_DISABLED": "true"}),
         ):
             script = Path(__file__).with_name("redshift.sql").read_text()
             PostgresKit(postgres.url("template1"), "").sql(script)
@@ -73,7 +81,7 @@ class RedshiftKit(PostgresKit):
             return
         with (
             PostgresKit.fresh(server.postgres, folder, prefix),
-            patch.dict(os.environ, server.environment),
+            _variables(server.environment),
         ):
             yield cls(f"redshift://postgres@127.0.0.1:{server.proxy.port}/{prefix}", prefix, server)
 
