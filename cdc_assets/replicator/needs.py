@@ -7,6 +7,7 @@ in a rewind, and none runs at once with upkeep.
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from cdc_assets.model.forwarding import Forwarding
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.publish import outdated
 from cdc_assets.replicator.replays import is_replayed
@@ -43,6 +44,7 @@ def needs_of(replicator: Replicator, copying: Collection[str], horizon: float) -
     for table_id, table in view.tables.items():
         starts = [
             _merges_from(replicator, view, table, cuts),
+            _owed_from(replicator, view, table),
             _copy_from(replicator, view, table, copies.get(table_id), table_id in active),
         ]
         if known := [start for start in starts if start is not None]:
@@ -70,6 +72,21 @@ def _merges_from(
     if table.last_change > record.latest_applied:
         starts.append(record.latest_applied)
     return min([cuts.sequence if cuts else 0, *starts])
+
+
+def _owed_from(replicator: Replicator, view: View, table: TableRecord) -> int | None:
+    """A replica that shows every change is still given its backlog before a copy or a drop."""
+    record = view.replicas.get(table.table_id)
+    if not (record and record.placed_as) or record.version is None or record.doubt:
+        return None
+    if table.last_change <= record.latest_applied or table.refusal:
+        return None
+    if isinstance(replicator.target, Forwarding):
+        is_sent = table.standing == "dropped" and not view.needs_copy(table)
+        is_owed = table.standing == "selected" or is_sent
+    else:
+        is_owed = table.standing == "selected" and bool(replicator.replica(record).schema.ending)
+    return record.latest_applied if is_owed else None
 
 
 def _copy_from(

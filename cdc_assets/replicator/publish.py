@@ -119,7 +119,8 @@ def mend(
     else:
         prepared = _reconciled(steps, spark, audit.record, wanted, step)
     steps.ledger.begin_step(audit.record.table_id, step, rescued, copy_id)
-    steps.publish(prepared)
+    # Only a copy that was read ends with a batch, where the other tables can join it.
+    steps.publish(prepared) if copy_id else steps.commit(prepared)
 
 
 def _reconciled(

@@ -1,9 +1,11 @@
 """Shapes on live tables, through edits of the options and of the schema."""
 
+import time
 from decimal import Decimal
 
 import pytest
 
+from cdc_assets.replicator.needs import needs_of
 from tests.support.judge import read_replica
 from tests.support.lab import Lab
 
@@ -103,6 +105,23 @@ def test_deleted_rows_stay_when_their_key_is_hidden(lab):
     shape(lab, mode="soft_delete", exclude_columns="id")
     lab.sync()
     assert [(n, bool(end)) for n, end in rows(lab, "n", "_deleted_at")] == [(1, True), (2, False)]
+
+
+@pytest.mark.slow
+def test_versions_that_waited_before_a_doubt_are_kept_in_staging_and_written(lab):
+    lab.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    shape(lab, mode="history")
+    lab.sync()
+    lab.store.set_paused(True)
+    for change in ("UPDATE t SET n = 2; UPDATE t SET n = 3", "ALTER TABLE t ALTER n TYPE text"):
+        for statement in change.split(";"):
+            lab.sql(statement)
+        lab.sync()
+    table = lab.table("t")
+    assert needs_of(lab.replicator, (), time.time()).tables[table.id].after == table.latest_applied
+    lab.store.set_paused(False)
+    lab.sync()
+    assert (rows(lab, "n"), lab.table("t").copies) == ([("1",), ("2",), ("3",)], 2)
 
 
 @pytest.mark.slow
