@@ -1,6 +1,7 @@
 """What comes before a round's merges: each replica's place, its audit, and the copies due."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
@@ -35,9 +36,10 @@ class Arrangement:
         self._audited_at: dict[str, float] = {}
         self._requests: dict[str, int] = {}
 
-    def arrange(self, view: View) -> View:
+    def arrange(self, view: View, staying: Collection[str] = ()) -> View:
+        """The replicas of the `staying` tables keep their places for now."""
         self._heed_requests(view)
-        self._audit(self._place(view))
+        self._audit(self._place(view, staying))
         # Read before the view, which then holds every reason to copy that the backlog had.
         capture, active = self.copier.capture, set(self.copier.active)
         caught_up = capture.caught_up_at is not None and capture.error is None
@@ -123,9 +125,9 @@ class Arrangement:
         ancestors = relaying_ancestors(self.store, view, table_id)
         return any(is_coming(view.tables[ancestor]) for ancestor in ancestors)
 
-    def _place(self, view: View) -> View:
+    def _place(self, view: View, kept: Collection[str]) -> View:
         # A copy may hold its replica for hours, and waiting for it would stop every other table.
-        staying = set(self.copier.active)
+        staying = {*self.copier.active, *kept}
         misplaced = self.placement.misplaced(view)
         for table in misplaced:
             id_, set_aside = table.table_id, partial(self.placement.set_aside, table)

@@ -25,22 +25,9 @@ class Forwarder:
     def arrange(self, before: View) -> View:
         """As `Arrangement.arrange`. A table that leaves its place first sends its last changes."""
         writer, attempts = self._writer, self._writer.attempts
-        through = before.replicator.last_sequence
-        leaving = {table.table_id for table in writer.placement.misplaced(before)}
-        for id_, table in before.tables.items():
-            record = before.replicas.get(id_)
-            if not (
-                record and record.placed_as and (id_ in leaving or table.standing == "dropped")
-            ):
-                continue
-            is_behind = record.latest_applied < table.last_change and not before.needs_copy(table)
-            if is_behind and attempts.is_due(id_) and not before.holding(table):
-                work = partial(
-                    forward, writer.steps, writer.engine, table, through, writer.stopping
-                )
-                attempts.unless_busy(id_, work)
+        unsent = self._send_last_changes(before)
         # With the same view, or a table that has left meanwhile would be moved too early.
-        view = writer.arrangement.arrange(before)
+        view = writer.arrangement.arrange(before, unsent)
         moved = [
             id_
             for id_, was in before.replicas.items()
@@ -50,4 +37,26 @@ class Forwarder:
         # The new place has none of the rows, and an idle table's audit may be a minute away.
         for id_ in moved:
             attempts.unless_busy(id_, partial(writer.steps.audit, id_))
-        return writer.arrangement.arrange(writer.store.view()) if moved else view
+        return self.arrange(writer.store.view()) if moved else view
+
+    def _send_last_changes(self, view: View) -> set[str]:
+        """Returns the tables that have yet to."""
+        writer, through = self._writer, view.replicator.last_sequence
+        leaving = {table.table_id for table in writer.placement.misplaced(view)}
+        leaving |= {id_ for id_, table in view.tables.items() if table.standing == "dropped"}
+
+        def is_behind(table: TableRecord) -> bool:
+            if view.needs_copy(table) or view.holding(table):
+                return False
+            record = view.replicas[table.table_id]
+            return bool(record.placed_as) and record.latest_applied < table.last_change
+
+        unsent = {id_ for id_ in leaving if is_behind(view.tables[id_])}
+
+        def send(table: TableRecord) -> None:
+            forward(writer.steps, writer.engine, table, through, writer.stopping)
+            unsent.remove(table.table_id)
+
+        for id_ in filter(writer.attempts.is_due, sorted(unsent)):
+            writer.attempts.unless_busy(id_, partial(send, view.tables[id_]))
+        return unsent

@@ -172,7 +172,8 @@ class KafkaTarget:
         topic = names.topic_at(location)
         with self._connected() as topics:
             if (entry := topics.entry(topic)) and (entry.aside or topic) == location:
-                topics.brokers.delete(topic)
+                if (listed := topics.brokers.listed(topic)) and listed.identity == entry.identity:
+                    topics.brokers.delete(topic)
                 topics.amend(topic, lambda _: None)
 
     def release(self, location: str) -> None:

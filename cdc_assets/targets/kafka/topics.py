@@ -31,6 +31,9 @@ class Topics:
     def inspect(self, location: str, writer: str, since: int | None) -> Written | None:
         topic = topic_at(location)
         entry, listed = self.entry(topic), self.brokers.listed(topic)
+        if entry and listed and entry.identity != listed.identity:
+            # It was made again, and not by us.
+            entry = None
         if listed is None or (location != topic and not (entry and entry.aside == location)):
             return None
         if entry is None:
@@ -41,7 +44,7 @@ class Topics:
             return Written(0, entry.step)
         if entry.writer != writer:
             return Written(None, entry.step)
-        if entry.identity != listed.identity or not entry.step:
+        if not entry.step:
             return None
         return Written(
             entry.step, entry.step, since is not None and self._is_disturbed(topic, listed, entry)

@@ -10,6 +10,8 @@ from confluent_kafka.admin import NewTopic
 from cdc_assets.model import crash_points
 from cdc_assets.model.errors import TransientError
 from cdc_assets.model.target import UNREACHABLE
+from cdc_assets.replicator.attempts import Attempts
+from cdc_assets.replicator.microbatch import MicroBatch
 from cdc_assets.targets.kafka import messages, transactions
 from tests.support.kafka.broker import Kafka
 from tests.support.kafka.consumer import changes_in
@@ -143,3 +145,27 @@ def test_a_broker_that_dies_in_mid_step_is_unreachable_and_loses_nothing(lab, mo
         lab.configure(target=target)
         lab.sync()
         assert [change.after["id"] for change in changes_in(kafka.read("p.public.t"))] == [0, 1, 2]
+
+
+def test_a_topic_that_was_made_again_for_another_producer_is_left_alone(bench):
+    topic = begin(bench)
+    bench.kit.kafka.delete(topic)
+    bench.kit.make_foreign(bench.schema, "t")
+    bench.configure(retry={"for": "1ms"})
+    bench.sync(fails=True)
+    assert bench.table("t").error.code == "foreign_table"
+    bench.replicator.target.drop(topic)
+    assert bench.rows_at(topic) == [{"id": 7, "v": "theirs"}]
+
+
+def test_a_table_keeps_its_topic_until_its_last_changes_are_sent(bench, sent, monkeypatch):
+    begin(bench)
+    for script in ("INSERT INTO t VALUES (1)", "ALTER TABLE t RENAME TO u"):
+        bench.play(script)
+        with MicroBatch(bench.replicator, bench.engine) as batch:
+            batch.stage()
+    # As if each back-off had passed by the time that the tables are placed.
+    monkeypatch.setattr(Attempts, "is_due", lambda *_: True)
+    at_mid_write(monkeypatch, [0], cut_short)
+    bench.sync()
+    assert sent("t") == "r0 c1"
