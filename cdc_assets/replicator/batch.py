@@ -9,17 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdc_assets.changes.direct.treatments import Projection
-from cdc_assets.model.errors import Problem
 from cdc_assets.model.events import BatchEnd, Cascades, Described, Gone, Rows, TableInfo, Truncated
-from cdc_assets.model.schema import SEQUENCE_COLUMN, Origin, Schema
+from cdc_assets.model.schema import SEQUENCE_COLUMN, Schema
 from cdc_assets.model.source import Log, Replaying
 from cdc_assets.replicator.event_files import write_events
 from cdc_assets.replicator.holds import Name, alterations, is_held
 from cdc_assets.replicator.project import Replicator
 from cdc_assets.replicator.projection import copy_reason, projected
-from cdc_assets.replicator.projection_names import BAD_OPTIONS
 from cdc_assets.replicator.replays import ask_for_replays
-from cdc_assets.replicator.restaging import restaged
+from cdc_assets.replicator.restaging import awaiting_replay, is_ours, restaged
 from cdc_assets.replicator.retries import logger
 from cdc_assets.replicator.signal_topic import Listener
 from cdc_assets.replicator.signals import Signal, signals_in
@@ -29,20 +27,6 @@ from cdc_assets.state.records import EventKind, Hold, HoldKind, Standing, TableE
 # How stale `read_through` may grow before a batch that holds nothing else is worth a commit.
 _IDLE_COMMIT_SECONDS = 5.0
 _RETURNED = "It is replicated again."
-_AWAITS_REPLAY = Problem(
-    BAD_OPTIONS,
-    "Some of its changes were passed over while its options did not fit it.",
-    "It is read again from its topic by itself.",
-)
-
-
-def _awaiting_replay(table: TableInfo) -> TableInfo:
-    origin = replace(table.schema.origin or Origin(table.schema), refusal=table.refusal)
-    return replace(table, schema=replace(table.schema, origin=origin), refusal=_AWAITS_REPLAY)
-
-
-def _is_ours(refusal: Problem | None) -> bool:
-    return refusal is not None and refusal.code == BAD_OPTIONS
 
 
 class BatchBuilder:
@@ -58,7 +42,7 @@ class BatchBuilder:
         self.names = {id_: (table.schema_name, table.name) for id_, table in view.tables.items()}
         self.standings = {id_: table.standing for id_, table in view.tables.items()}
         self.signals: list[Signal] = []
-        self.muted = {id_ for id_, table in view.tables.items() if _is_ours(table.refusal)}
+        self.muted = {id_ for id_, table in view.tables.items() if is_ours(table.refusal)}
         """The tables whose options do not fit, so that a row might be staged unmasked."""
         self._restaged: dict[str, str | None] = {}
 
@@ -94,7 +78,7 @@ class BatchBuilder:
             # it to. Otherwise a replica that cannot follow will, and one that is being built can.
             reason = None
             if table.id in self.muted:
-                table = _awaiting_replay(table)
+                table = awaiting_replay(table)
         old_name, was = self.names.get(table.id, name), self.standings.get(table.id)
         reshaped = self._adopt(table)
         self.names[table.id], self.standings[table.id] = name, self._standing(name)
@@ -205,7 +189,7 @@ class BatchBuilder:
         return (end.read_through or 0) - (before.read_through or 0) > _IDLE_COMMIT_SECONDS
 
     def _copy_reason(self, table: TableInfo) -> str | None:
-        if table.id not in self.versions or _is_ours(table.refusal):
+        if table.id not in self.versions or is_ours(table.refusal):
             return None
         if table.id in self.muted:
             return "Its options have changed."
@@ -218,7 +202,7 @@ class BatchBuilder:
             self.versions[table.id] = version + 1
             self.batch.schemas[table.id, version + 1] = table.schema
         self._set(table.id, schema_version=self.versions[table.id], refusal=table.refusal)
-        self.muted.add(table.id) if _is_ours(table.refusal) else self.muted.discard(table.id)
+        self.muted.add(table.id) if is_ours(table.refusal) else self.muted.discard(table.id)
         return reshaped
 
     def _arrive(self, table_id: str, sequence: int) -> None:
