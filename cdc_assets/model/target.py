@@ -91,7 +91,8 @@ class Target(Protocol):
     """Registered in the entry-point group `cdc_assets.targets`, by URL scheme.
 
     Each is also either `Versioned` or `Unversioned`. An optional `caveats` has sentences that
-    `assess` always shows.
+    `assess` always shows. An optional `is_shared` says that `locations` may list the replicas of
+    other projects.
     """
 
     config_model: ClassVar[type[TargetConfig]]

@@ -114,7 +114,8 @@ def _clear_target(replicator: Replicator, lease: Lease, done: Deletion, drop: bo
                 (target.drop if drop else target.release)(location)
                 (done.dropped if drop else done.released).append(location)
     # What a lost state store left behind. It cannot be proved ours, so it is never dropped.
-    lost = all(record.version is None for record in records)
+    # In a shared target it may as well be another project's, unless we were refused at it.
+    lost = all(r.version is None for r in records) and not getattr(target, "is_shared", False)
     refused_at = {record.location for record in records if record.version is None}
     # Two URLs may mean one place, where the target that came second was refused.
     for beside in replicator.each_target:

@@ -88,6 +88,8 @@ class MicroBatch:
         found = []
         # A log takes the events as they are.
         if not writer.forwarder and (behind := writer.behind(writer.store.view(), through)):
+            if writer.together:
+                behind = list(writer.together.catch_up(behind, through))
             spark = self._stack.enter_context(self.engine.borrow("merge", writer.store.target))
             for table in behind:
                 with writer.attempts.on(table.table_id):

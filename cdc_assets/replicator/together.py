@@ -28,7 +28,7 @@ class Together:
     def merge(self, view: View, tables: Sequence[TableRecord], through: int) -> None:
         try:
             last = max((through, *self._open_ends(tables)))
-            tables = self._catch_up(tables, last)
+            tables = self.catch_up(tables, last)
             self._bring(tables, last)
         except Exception as error:
             for table in tables:
@@ -41,7 +41,7 @@ class Together:
         behind = [
             t for t in self._writer.behind(self._store.view(), through) if t.table_id != table_id
         ]
-        others = self._prepared(self._catch_up(behind, through), through)
+        others = self._prepared(self.catch_up(behind, through), through)
         outcome, *outcomes = self._write([own, *others], through)
         for prepared, failure in zip(others, outcomes, strict=True):
             self._settle(prepared.record.table_id, failure)
@@ -62,7 +62,7 @@ class Together:
         steps = (step for table in tables for step in self._store.open_steps(table.table_id))
         return {step.through for step in steps if step.kind == "merge"}
 
-    def _catch_up(self, tables: Sequence[TableRecord], through: int) -> Sequence[TableRecord]:
+    def catch_up(self, tables: Sequence[TableRecord], through: int) -> Sequence[TableRecord]:
         """A batch that was cut short keeps its range, so all tables stop there on their way.
 
         Returns those that can go on.

@@ -6,6 +6,7 @@ from typing import Any
 
 from psycopg import errors
 
+from cdc_assets.model.errors import CdcError
 from cdc_assets.targets.postgres import reshaping
 from cdc_assets.targets.postgres.server import INDEX_PREFIX, WRITING, Connection
 from cdc_assets.targets.sql.catalogue import Found, Value
@@ -36,6 +37,10 @@ _INDEXES = f"""
 _IS_GRANTED = """
     SELECT FROM pg_namespace n WHERE nspname = %s
     AND (nspacl IS NOT NULL OR EXISTS (SELECT FROM pg_default_acl WHERE defaclnamespace = n.oid))
+"""
+_CASCADES = """
+    SELECT quote_ident(conname), conrelid::regclass::text FROM pg_constraint
+    WHERE confrelid = to_regclass(%s) AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0 LIMIT 1
 """
 _OWN_OBJECTS = f"""
     CREATE TABLE IF NOT EXISTS {OFFSETS} (
@@ -97,6 +102,21 @@ class PostgresCatalogue(Session):
             f" EXECUTE FUNCTION {NOTE}()"
         )
 
+    def rows_of(self, table: Table) -> str:
+        # Those of a table that inherits from it are someone else's.
+        return f"ONLY {self.full(table.name)}"
+
+    def refuse_cascades(self, table: Table) -> None:
+        """An update is a delete and an insert, so such a key would act on rows that should stay."""
+        if found := self.query(_CASCADES, [self.full(table.name)]):
+            [(constraint, child)] = found
+            raise CdcError(
+                "target_constraint",
+                f"The foreign key {constraint} of {child} acts on deletes from the replica"
+                f" {table.name}, whose every update is a delete and an insert.",
+                f"Drop it:  ALTER TABLE {child} DROP CONSTRAINT {constraint};",
+            )
+
     def require_index(self, table: Table) -> None:
         if not self._indexes(table.name):
             found = self.describe(table.name)
@@ -109,7 +129,7 @@ class PostgresCatalogue(Session):
 
     def alter(self, table: Table, found: Found, renamed: Mapping[str, str], rekeyed: bool) -> None:
         # So that a change of type has no rows to rewrite.
-        self.run(f"LOCK TABLE {self.full(table.name)}; DELETE FROM {self.full(table.name)}")
+        self.run(f"LOCK TABLE {self.full(table.name)}; DELETE FROM {self.rows_of(table)}")
         for index in self._indexes(table.name) if rekeyed else ():
             self.run(f"DROP INDEX {index}")
         super().alter(table, found, renamed, rekeyed)

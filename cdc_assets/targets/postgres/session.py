@@ -102,6 +102,9 @@ class PostgresSession(PostgresCatalogue):
             self.forget_touches(table.name)
         if not super().apply(change):
             return False
+        if change.method != "append":
+            # Afterwards, when our lock keeps a new key out. What it has done is rolled back.
+            self.refuse_cascades(table)
         if overwrites:
             self.require_index(table)
             self._analyze(table.name, table.match)

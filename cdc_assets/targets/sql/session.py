@@ -82,7 +82,7 @@ class Session(Ledger):
         table, load, statements = change.table, change.load, []
         full, flag = self.full(table.name), self.quote(table.flag.name)
         if change.method == "overwrite":
-            statements.append(f"DELETE FROM {full} WHERE TRUE")
+            statements.append(f"DELETE FROM {self.rows_of(table)} WHERE TRUE")
         if change.staged is None:
             return statements
         if change.method == "by_key" or load.removals:
@@ -99,6 +99,10 @@ class Session(Ledger):
             )
         return statements
 
+    def rows_of(self, table: Table) -> str:
+        """What follows FROM, to read or delete the replica's rows."""
+        return self.full(table.name)
+
     def held(self, table: Table) -> str:
         """What `removal` calls the replica."""
         return self.alias
@@ -106,7 +110,7 @@ class Session(Ledger):
     def removal(self, table: Table, staged: Name, condition: str) -> str:
         """Several staged rows may meet the condition for one row."""
         return (
-            f"DELETE FROM {self.full(table.name)} AS {self.alias}"
+            f"DELETE FROM {self.rows_of(table)} AS {self.alias}"
             f" USING {self.full(staged)} AS given WHERE {condition}"
         )
 
@@ -125,7 +129,7 @@ class Session(Ledger):
     def scan(self, table: Table, among: Keys | None) -> Iterator[pa.Table]:
         """The rows as `table.fields`, at one moment. Those not `among` may be left out."""
         columns = ", ".join(map(self.selected, table.fields))
-        sql = f"SELECT {columns} FROM {self.full(table.name)} AS {self.alias}"
+        sql = f"SELECT {columns} FROM {self.rows_of(table)} AS {self.alias}"
         if among is None:
             yield from self.unload(sql, table.fields)
             return

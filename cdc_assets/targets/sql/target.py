@@ -33,6 +33,7 @@ class SqlTarget:
     config_model: ClassVar[type[TargetConfig]]
     atomicity: ClassVar[Atomicity] = "table"
     kind: ClassVar[str]
+    is_shared: ClassVar[bool] = True
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cdc_assets.model import crash_points
+from cdc_assets.replicator.microbatch import MicroBatch
 from tests.support.patience import eventually
 
 pytestmark = pytest.mark.slow
@@ -117,6 +118,25 @@ def test_a_batch_that_was_cut_short_is_finished_for_all_tables_at_once(bench, sh
     assert [(each.orders, each.lacks) for each in seen] == [(1, []), (2, [])]
     for each in seen:
         shop.assert_cut(each)
+
+
+def test_a_microbatch_finishes_the_batch_before_it_for_all_tables_at_once(bench, shop, monkeypatch):
+    seen = []
+
+    def listen(point):
+        if point == "after_write":
+            seen.append(shop.look())
+
+    monkeypatch.setattr(crash_points, "listeners", [listen])
+    for merges in (False, True):
+        shop.sell()
+        with MicroBatch(bench.replicator, bench.engine) as batch:
+            batch.stage()
+            diffs = batch.diff()
+            if merges:
+                batch.merge(diffs)
+
+    assert [each[1:] for each in seen] == [([], 1, 1, 1), ([], 2, 2, 2)]
 
 
 def test_a_failing_table_stops_no_other_and_is_listed_until_it_rejoins(bench, shop):

@@ -1,10 +1,13 @@
 """The ledger: which steps a SQL target takes, and what it notices of others."""
 
 import pytest
+import yaml
 
 from cdc_assets.model import crash_points
 from cdc_assets.model.errors import CdcError, InDoubtError, TransientError
 from cdc_assets.model.target import Written
+from cdc_assets.replicator.delete import delete
+from cdc_assets.replicator.project import Project
 from cdc_assets.targets.postgres.session import PostgresSession
 from cdc_assets.targets.sql.session import Session
 from tests.support.targets.sql_replica import SqlReplica, on_both, schema_of
@@ -189,6 +192,43 @@ def test_an_old_snapshot_keeps_its_rows_through_an_overwrite_with_ddl(kit):
         replica.schema = schema_of(id="int", price="decimal(9,2)", added="string")
         replica.write([(2, None, "new")], kind="reshape")
         assert reader.execute(f"SELECT id FROM {kit.prefix}a.t").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(("action", "method"), [("CASCADE", "by_key"), ("SET NULL", "overwrite")])
+def test_a_foreign_key_that_acts_on_deletes_is_refused_and_loses_no_row(
+    kit, replica, action, method
+):
+    kit.on(
+        replica.location,
+        f"CREATE TABLE public.notes (id int REFERENCES {{}} (id) ON DELETE {action})",
+    )
+    kit.sql("INSERT INTO public.notes VALUES (1)")
+    with pytest.raises(CdcError, match=r"notes_id_fkey of public\.notes acts on deletes"):
+        replica.write([(1, "changed")], method)
+
+    assert kit.sql("SELECT id FROM public.notes") == [(1,)]
+    replica.assert_holds([(1, "a"), (2, "b")])
+
+
+def test_a_table_that_inherits_from_a_replica_keeps_its_rows(kit, replica):
+    kit.on(replica.location, "CREATE TABLE public.heir () INHERITS ({})")
+    kit.sql("INSERT INTO public.heir (id, v) VALUES (1, 'theirs')")
+    replica.write([(1, "changed")], "by_key")
+    replica.write([(3, "c")])
+
+    assert kit.sql("SELECT v FROM public.heir") == [("theirs",)]
+    replica.assert_holds([(3, "c")])
+
+
+def test_deleting_a_replicator_that_wrote_nothing_releases_no_others_replica(
+    kit, replica, database, tmp_path
+):
+    trial = {"source": {"url": database}, "target": kit.config}
+    (tmp_path / "cdc.yaml").write_text(yaml.safe_dump({"replicators": {"trial": trial}}))
+    done = delete(Project.load(tmp_path / "cdc.yaml").replicator("trial"), drop_target=True)
+
+    assert (done.error, done.released, done.dropped) == (None, [], [])
+    assert replica.target.locations() == [replica.location]
 
 
 def test_a_newer_ledger_is_refused(kit, replica):
